@@ -15,6 +15,8 @@ export interface SendOptions {
 export interface WireProducerConfig<K = Bytes, V = Bytes> extends Omit<ProducerConfig, 'createPartitioner'> {
   /** Called once. Default: `Partitioners.DefaultPartitioner`. */
   createPartitioner?: () => Partitioner
+  /** The id of the only cluster to write to, or `'any'`. Default: the first cluster that answers. */
+  clusterId?: string
   /** How long a batch waits for more records. Default: 0, the end of this turn of the event loop. */
   lingerMs?: number
   /** The uncompressed bytes at which a batch is full. Default: 262144. */

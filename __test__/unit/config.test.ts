@@ -102,6 +102,19 @@ test("the producer's retry policy is merged over the client's, and only an expli
   t.false(settle({ retry: { initialRetryTime: 10 } }).producer.retriesAreCapped)
 })
 
+test("an explicit delivery timeout outranks the client's retries, but not the producer's own", (t) => {
+  const client = { retry: { retries: 5 } }
+  const { producer, warnings } = settle({ deliveryTimeoutMs: 120000, idempotent: true }, client)
+  t.like(producer, { retriesAreCapped: false, retry: { retries: 5 } })
+  t.deepEqual(warnings, [])
+  t.true(settle({ deliveryTimeoutMs: 120000, retry: { retries: 2 } }, client).producer.retriesAreCapped)
+})
+
+test('clusterId is an id, "any" or not set', (t) => {
+  const read = (clusterId) => settle({ clusterId }).producer.clusterId
+  t.deepEqual(['MkU3OEVBNTcwNTJENDM2Qk\n', 'any', undefined].map(read), ['MkU3OEVBNTcwNTJENDM2Qk', 'any', null])
+})
+
 test('an idempotent producer refuses no retries and warns of few', (t) => {
   t.throws(() => settle({ idempotent: true }, { retry: { retries: 0 } }), {
     name: 'KafkaJSNonRetriableError',
@@ -151,6 +164,8 @@ test('a bad value throws, naming the option and what it takes', (t) => {
     ['compressionLevel', { sendDefaults: { compression: 1 }, compressionLevel: 12 }],
     ['compressionLevel', { compressionLevel: 23 }],
     ['retry.retries', { retry: { retries: 'many' } }],
+    ['clusterId', { clusterId: '' }],
+    ['clusterId', { clusterId: 7 }],
     ['transactionalId', { transactionalId: 7 }],
     ['transactionTimeout', { transactionalId: 't', transactionTimeout: 0 }],
     ['createPartitioner', { createPartitioner: () => 0 }],

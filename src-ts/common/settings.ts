@@ -42,8 +42,10 @@ export interface ProducerSettings {
   partitioner: Partitioner
   /** The producer's policy merged over the client's. */
   retry: RetryPolicy
-  /** Whether the user set `retry.retries`, on the client or the producer. Only then does it cap a batch's attempts. */
+  /** Whether `retry.retries` caps a batch's attempts: it is the producer's, or the client's with no `deliveryTimeoutMs`. */
   retriesAreCapped: boolean
+  /** An id pins the cluster, 'any' follows the addresses to another, and null stays with the first that answers. */
+  clusterId: string | null
   /** As given. When it is not set, sequences are used wherever the cluster allows them. */
   idempotent: boolean | undefined
   transactionalId: string | null

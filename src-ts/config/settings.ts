@@ -69,11 +69,14 @@ function compressionLevel(options: Options, compression: number): number | null 
   return options.integer('compressionLevel', min, max, `a whole number from ${min} to ${max} for ${codec}`) ?? null
 }
 
-/** Java's way to say "never block" is 0, which here would leave `connect()` no time. */
+/** Java's way to say "never block" is 0, which here would fail every topic's first send: it waits for metadata. */
 function maxBlockMs(options: Options): number {
   const ms = options.durationMs('maxBlockMs', 0) ?? 60000
   if (ms > 0) return ms
-  throw options.invalid('maxBlockMs', 'a time above 0, since it also bounds connect() (see "maxWaitingBytes": 0)')
+  throw options.invalid(
+    'maxBlockMs',
+    'a time above 0, since a first send waits for metadata ("maxWaitingBytes": 0 refuses to wait for memory)',
+  )
 }
 
 function deliveryTimeoutMs(options: Options, lingerMs: number, client: Options): number {
@@ -81,6 +84,13 @@ function deliveryTimeoutMs(options: Options, lingerMs: number, client: Options):
   if (given === undefined) return Math.max(120000, lingerMs + requestTimeoutMs(client))
   if (given > lingerMs) return given
   throw options.invalid('deliveryTimeoutMs', `a number of milliseconds above "lingerMs" (${lingerMs})`)
+}
+
+/** An empty environment variable must not quietly undo the pin. */
+function clusterId(options: Options): string | null {
+  const id = options.text('clusterId')?.trim() ?? null
+  if (id === '') throw options.invalid('clusterId', 'the id of a cluster, or "any"')
+  return id
 }
 
 function core(options: Options): ProducerSettings['core'] {
@@ -135,8 +145,11 @@ export function producerSettings<K, V>(
   warnOfUnknownKeys(config ?? {}, logger)
 
   const idempotent = options.given('idempotent') === undefined ? undefined : options.flag('idempotent', false)
-  const retry = { ...retryFields(client), ...retryFields(options) }
-  if (idempotent && retry.retries !== undefined) checkIdempotentRetries(retry.retries, logger)
+  const ownRetry = retryFields(options)
+  const retry = { ...retryFields(client), ...ownRetry }
+  // The client's count is shared with consumers and admins, so a delivery timeout chosen for this producer outranks it.
+  const attemptsCap = options.given('deliveryTimeoutMs') === undefined ? retry.retries : ownRetry.retries
+  if (idempotent && attemptsCap !== undefined) checkIdempotentRetries(attemptsCap, logger)
 
   const transactionalId = options.given('transactionalId') ? options.text('transactionalId')! : null
   const mayUseSequences = idempotent !== false || transactionalId !== null
@@ -147,7 +160,8 @@ export function producerSettings<K, V>(
 
   return {
     retry: { ...DEFAULT_RETRY, ...retry },
-    retriesAreCapped: retry.retries !== undefined,
+    retriesAreCapped: attemptsCap !== undefined,
+    clusterId: clusterId(options),
     idempotent,
     transactionalId,
     // Without an id KafkaJS never uses this timeout, whatever it is.

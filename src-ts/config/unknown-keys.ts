@@ -10,6 +10,7 @@ const KNOWN = Object.keys({
   transactionalId: 0,
   transactionTimeout: 0,
   maxInFlightRequests: 0,
+  clusterId: 0,
   lingerMs: 0,
   batchSize: 0,
   bufferMemory: 0,
