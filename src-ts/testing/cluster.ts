@@ -5,6 +5,7 @@
 import type { ApiName } from './behaviour.js'
 import { BrokerConnection, type Wire } from './connection.js'
 import type { Exchange } from './exchange.js'
+import { GroupOffsets } from './group-offsets.js'
 import { ClusterState } from './state.js'
 
 export interface Match<Name extends ApiName> {
@@ -99,10 +100,7 @@ export class ScriptedCluster extends ClusterState {
   stopBroker(nodeId: number, { failover = true } = {}): void {
     const broker = this.node(nodeId)
     broker.running = false
-    for (const connection of this.connectionsOf(nodeId)) {
-      connection.abandon()
-      this.connections.delete(connection)
-    }
+    this.dropConnections(nodeId)
     if (!failover) return
     broker.listed = false
     this.handOver(nodeId)
@@ -116,11 +114,33 @@ export class ScriptedCluster extends ClusterState {
     this.handOver(-1, nodeId)
   }
 
+  /**
+   * Every broker starts again on an empty disk, and the topics are created anew; their old logs go to `deletedTopics`.
+   * Producer ids are handed out again from the first. With `newClusterId()`, another cluster has taken the addresses.
+   */
+  wipe(clusterId = this.clusterId): void {
+    this.dropConnections()
+    this.clusterId = clusterId
+    this.coordinator = this.coordinator.afterWipe()
+    this.offsets = new GroupOffsets()
+    for (const group of this.groups.values()) group.stop()
+    this.groups.clear()
+    for (const name of Array.from(this.topics.keys())) this.recreateTopic(name)
+    this.thawMetadata()
+  }
+
   /** Stops every broker and timer. The logs can still be read. */
   async stop(): Promise<void> {
     for (const { nodeId } of this.nodes) this.stopBroker(nodeId, { failover: false })
     this.coordinator.stop()
     for (const group of this.groups.values()) group.stop()
+  }
+
+  private dropConnections(nodeId?: number): void {
+    for (const connection of this.connectionsOf(nodeId)) {
+      connection.abandon()
+      this.connections.delete(connection)
+    }
   }
 
   private connectionsOf(nodeId?: number): BrokerConnection[] {

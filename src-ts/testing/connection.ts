@@ -40,6 +40,8 @@ export class BrokerConnection implements ExchangeConnection {
   /** What a transport delivered beyond the window. */
   private unread: Buffer[] = []
   private readonly timers = new Set<() => void>()
+  /** What is on its way to the client, oldest first. */
+  private readonly onLink: (() => void)[] = []
   private busy = false
   private pumping = false
   private hungUp = false
@@ -80,7 +82,7 @@ export class BrokerConnection implements ExchangeConnection {
 
   send(frame: Buffer): void {
     this.activeAtMs = this.cluster.clock.monotonicMs()
-    if (this.open && !this.repliesAreLost) this.wire.write(frame)
+    if (this.open && !this.repliesAreLost) this.overLink(() => this.wire.write(frame))
   }
 
   /** The request under way is done with. */
@@ -100,17 +102,26 @@ export class BrokerConnection implements ExchangeConnection {
   }
 
   close(): void {
-    if (this.hangUp()) this.wire.end()
+    if (this.hangUp()) this.overLink(() => this.wire.end())
   }
 
   reset(): void {
-    if (this.hangUp()) this.wire.reset()
+    const wasOnLink = this.onLink.splice(0).length > 0
+    if (this.hangUp() || wasOnLink) this.wire.reset()
   }
 
   abandon(): void {
     this.abandoned = true
     for (const cancel of this.timers) cancel()
     this.reset()
+  }
+
+  /** Each timer delivers the oldest arrival, so the order holds when the broker's `linkMs` changes. */
+  private overLink(arrive: () => void): void {
+    const { linkMs } = this.cluster.node(this.nodeId)
+    if (linkMs === 0 && this.onLink.length === 0) return arrive()
+    this.onLink.push(arrive)
+    this.after(linkMs, () => this.onLink.shift()?.())
   }
 
   /** Discards the requests that wait. Returns whether the transport is still to be closed. */

@@ -118,9 +118,11 @@ export class Exchange<Name extends ApiName = ApiName> {
         connection.after(0, () => this.reply(this.throttleMs))
       })
     }
-    const waitMs = this.waitBeforeReplyMs()
-    if (waitMs > 0) connection.after(waitMs, () => this.reply(0))
-    else this.reply(this.throttleMs)
+    // Before KIP-219 a broker throttles by holding the reply back, and since then by pausing after it.
+    const pauseMs = this.version < (this.service.api.throttlesFrom ?? 0) ? 0 : this.throttleMs
+    const waitMs = this.waitBeforeReplyMs() + this.throttleMs - pauseMs
+    if (waitMs > 0) connection.after(waitMs, () => this.reply(pauseMs))
+    else this.reply(pauseMs)
   }
 
   /** The request is lost, and so is all that follows it: the connection stays open and silent. */
@@ -171,7 +173,7 @@ export class Exchange<Name extends ApiName = ApiName> {
   }
 
   private waitBeforeReplyMs(): number {
-    if (this.version < (this.service.api.throttlesFrom ?? 0) && this.throttleMs > 0) return this.throttleMs
+    if (this.is('Produce')) return this.connection.cluster.node(this.nodeId).commitMs
     if (!this.is('Fetch')) return 0
     const found = this.response?.responses?.some((topic) => topic.partitions?.some((one) => one.records?.length))
     return found ? 0 : Math.min(this.request.maxWaitMs, EMPTY_FETCH_DELAY_MS)

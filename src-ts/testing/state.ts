@@ -35,6 +35,10 @@ export interface Broker extends Address {
   listed: boolean
   /** What it tells clients in place of the truth. */
   staleView: MetadataView | null
+  /** How long a Produce reply waits for the replicas. As in Kafka, its connection's next request waits that long too. */
+  commitMs: number
+  /** How much later each reply arrives, for distance. This holds up no request. */
+  linkMs: number
 }
 
 export interface Topic {
@@ -69,9 +73,9 @@ export class ClusterState {
   readonly topics = new Map<string, Topic>()
   /** With their logs, oldest first. */
   readonly deletedTopics: Topic[] = []
-  readonly coordinator: TransactionCoordinator
+  coordinator: TransactionCoordinator
   readonly groups = new Map<string, ConsumerGroup>()
-  readonly offsets = new GroupOffsets()
+  offsets = new GroupOffsets()
   private placedPartitions = 0
 
   constructor(
@@ -79,7 +83,7 @@ export class ClusterState {
     addresses: Address[],
     readonly clock: Clock,
   ) {
-    this.clusterId = Buffer.from(this.newUuid(), 'hex').toString('base64url')
+    this.clusterId = this.newClusterId()
     this.behaviour = behaviourOf(options.flavour ?? '4.4')
     this.autoCreate = options.autoCreate ?? 1
     this.sasl = options.sasl
@@ -89,6 +93,8 @@ export class ClusterState {
       running: true,
       listed: true,
       staleView: null,
+      commitMs: 0,
+      linkMs: 0,
     }))
     this.coordinator = new TransactionCoordinator(clock, () => this.behaviour.transactionVersion)
     for (const [name, topic] of Object.entries(options.topics ?? {})) this.createTopic(name, topic)
@@ -227,6 +233,10 @@ export class ClusterState {
 
   newUuid(): string {
     return Array.from({ length: 32 }, () => Math.floor(this.clock.random() * 16).toString(16)).join('')
+  }
+
+  newClusterId(): string {
+    return Buffer.from(this.newUuid(), 'hex').toString('base64url')
   }
 
   /** Gives what one broker leads and coordinates to another, or to the next that runs. */

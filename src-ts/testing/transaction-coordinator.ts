@@ -51,6 +51,7 @@ export class TransactionCoordinator {
   firstEpoch = 0
   /** How long markers take. Meanwhile the transactional id answers CONCURRENT_TRANSACTIONS. */
   markerDelayMs: () => number = () => 0
+  private firstGrantedId: bigint | null = null
 
   constructor(
     private readonly clock: Clock,
@@ -58,7 +59,7 @@ export class TransactionCoordinator {
   ) {}
 
   newProducer(): Answer {
-    return granted({ producerId: this.nextProducerId++, producerEpoch: this.firstEpoch })
+    return granted({ producerId: this.newProducerId(), producerEpoch: this.firstEpoch })
   }
 
   /** `held` is the identity that the caller wants bumped (KIP-360), or null to take the id from whoever has it. */
@@ -139,6 +140,20 @@ export class TransactionCoordinator {
     for (const transaction of this.transactions.values()) transaction.cancelTimer()
   }
 
+  /** Stops this coordinator, and gives one with the same settings that knows no producer. */
+  afterWipe(): TransactionCoordinator {
+    this.stop()
+    const { firstEpoch, markerDelayMs } = this
+    const nextProducerId = this.firstGrantedId ?? this.nextProducerId
+    const successor = new TransactionCoordinator(this.clock, this.transactionVersion)
+    return Object.assign(successor, { nextProducerId, firstEpoch, markerDelayMs })
+  }
+
+  private newProducerId(): bigint {
+    this.firstGrantedId ??= this.nextProducerId
+    return this.nextProducerId++
+  }
+
   private create(transactionalId: string, timeoutMs: number): Answer {
     const answer = this.newProducer()
     this.transactions.set(transactionalId, {
@@ -171,7 +186,7 @@ export class TransactionCoordinator {
     if (transaction.producerEpoch < LAST_EPOCH) {
       transaction.producerEpoch++
     } else {
-      transaction.producerId = this.nextProducerId++
+      transaction.producerId = this.newProducerId()
       transaction.producerEpoch = 0
     }
   }
