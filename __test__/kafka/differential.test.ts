@@ -397,12 +397,13 @@ same('sendOffsets checks its fields and commits the offset as given', 0, async (
   }
   // KafkaJS fails if the group coordinator is still starting.
   await waitFor(cluster, 'the group coordinator', committed)
-  const transaction = await (await connect({ transactionalId: uniqueName() })).transaction()
   const topics = [{ topic, partitions: [{ partition: '0', offset: '42' }] }]
+  const begin = async () => (await connect({ transactionalId: uniqueName() })).transaction()
   const errors = [
-    exactly(await rejection(transaction.sendOffsets({ topics }))),
-    exactly(await rejection(transaction.sendOffsets({ consumerGroupId: groupId }))),
+    exactly(await rejection((await begin()).sendOffsets({ topics }))),
+    exactly(await rejection((await begin()).sendOffsets({ consumerGroupId: groupId }))),
   ]
+  const transaction = await begin()
   await transaction.sendOffsets({ consumerGroupId: groupId, topics })
   await transaction.commit()
   // The commit resolves before its marker reaches the group.

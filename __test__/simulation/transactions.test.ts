@@ -291,8 +291,6 @@ test("calls in the wrong state are refused in KafkaJS's words, and change nothin
   const refusal = async (promise) => (await failure(promise)).message
   t.is(await refusal(newProducer({}).transaction()), 'Must provide transactional id for transactional producer')
   t.regex(await refusal(producer.transaction()), /^There is already an ongoing transaction for this producer\./)
-  t.is(await refusal(via.sendOffsets({ topics: [] })), 'Missing consumerGroupId')
-  t.is(await refusal(via.sendOffsets({ consumerGroupId: 'billing' })), 'Missing offset topics')
   send('a', { via })
   t.true(via.isActive())
   const commit = watch(via.commit())

@@ -14,12 +14,15 @@ import { createLogger } from '../common/logger.js'
 import { createProducer } from '../producer/producer.js'
 import { userCodec } from './codecs.js'
 import { createDelegate, type Delegate } from './delegate.js'
+import type { LocalGroup } from './local-group.js'
 import { showConsumer, showProducer } from './tracers.js'
 
 interface State {
   config: KafkaConfig
   logger: Logger
   delegate: Delegate
+  /** This client's consumers, by group id. */
+  groups: Map<string, LocalGroup>
 }
 
 /** Holds a function, so that no inspection shows credentials; a `#private` field would fail behind a Proxy. */
@@ -59,30 +62,33 @@ export class Kafka {
   constructor(given: KafkaConfig) {
     const config = capture(given)
     const logger = createLogger(config.logLevel, config.logCreator)
-    const state = { config, logger, delegate: createDelegate(config, logger) }
+    const state = { config, logger, delegate: createDelegate(config, logger), groups: new Map() }
     this[STATE] = () => state
   }
 
   producer<K = string | Uint8Array, V = string | Uint8Array>(options?: WireProducerConfig<K, V>): WireProducer<K, V> {
-    const { config, logger, delegate } = this[STATE]()
+    const { config, logger, delegate, groups } = this[STATE]()
     return showProducer(this, options, () =>
       createProducer<K, V>({
         client: clientSettings(config, logger),
         settings: producerSettings(config, options, logger),
         logger,
         userCodec,
-        onOffsetsSent: delegate.markCommitted,
-        offsetsOfConsumer: (consumer, topics) => transactionalConsumer().offsetsOfConsumer(consumer, topics),
+        onOffsetsSent(offsets) {
+          delegate.markCommitted(offsets.consumerGroupId, offsets.topics)
+          groups.get(offsets.consumerGroupId)?.accepted(offsets)
+        },
+        offsetsOfConsumer: (given) => transactionalConsumer().offsetsOfConsumer(given, groups),
       }),
     )
   }
 
   consumer(options: WireConsumerConfig): Consumer {
-    const { logger, delegate } = this[STATE]()
+    const { logger, delegate, groups } = this[STATE]()
     const consumer = delegate.client().consumer(options)
     const cluster = delegate.latestCluster()
     if ('groupInstanceId' in options && options.groupInstanceId != null) logger.warn(NO_STATIC_MEMBERSHIP)
-    transactionalConsumer().prepareForTransactions(consumer, cluster, options.groupId)
+    transactionalConsumer().prepareForTransactions(consumer, cluster, options.groupId, groups)
     if (options.patternRefreshMs != null) {
       patternRefresh().refreshPatterns(consumer, delegate.client(), options.patternRefreshMs)
     }

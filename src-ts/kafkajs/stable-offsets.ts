@@ -69,11 +69,11 @@ function parse({ errorCode, topics }: Reply): Fetched {
   return { responses }
 }
 
-export function requireStableOffsets(broker: OffsetReader): void {
+export function stableOffsetFetch(broker: OffsetReader): OffsetReader['offsetFetch'] {
   const plainFetch = broker.offsetFetch.bind(broker)
   const sendKey = privateKey(Object.getPrototypeOf(broker) as object, 'Broker:sendRequest')
   const send = (Reflect.get(broker, sendKey) as (exchange: object) => Promise<Fetched>).bind(broker)
-  broker.offsetFetch = (asked) => {
+  return (asked) => {
     // Such a broker cannot fence a member either, and `sendOffsets` says so.
     if ((broker.versions?.[OffsetFetch.key]?.maxVersion ?? 0) < VERSION) return plainFetch(asked)
     const request = {

@@ -2,7 +2,7 @@
  * The object that `kafka.producer()` returns. As in KafkaJS it is plain, and none of its methods uses `this` or calls
  * another through it, so they can be destructured, spied on and wrapped. It outlives the sessions that do the work.
  */
-import type { TopicOffsets, WireProducer, WireTransaction } from '../../index.js'
+import type { WireProducer, WireTransaction } from '../../index.js'
 import type { BatchStore } from '../addon/batch-store.js'
 import { chooseBatchStore } from '../addon/choose-core.js'
 import { invalidType } from '../common/bytes.js'
@@ -22,9 +22,10 @@ import type { Transaction, UserOffsets } from './transaction.js'
 import type { Transactor } from './transactor.js'
 
 export interface ProducerOptions extends Pick<SessionOptions, 'client' | 'settings' | 'logger' | 'userCodec'> {
-  onOffsetsSent(groupId: string, topics: TopicOffsets[]): void
-  /** For `sendOffsets({ consumer, topics })`: the consumer's group, member id and generation. Throws to refuse. */
-  offsetsOfConsumer?(consumer: unknown, topics: unknown): UserOffsets
+  /** The group's coordinator has accepted these offsets into a transaction. */
+  onOffsetsSent(offsets: UserOffsets): void
+  /** Adds to `sendOffsets`' argument the member id and generation of the consumer that read them. Throws to refuse. */
+  offsetsOfConsumer?(given: UserOffsets): UserOffsets
   /** A simulation hands in its own. */
   runtime?: Runtime
   store?: BatchStore
@@ -84,9 +85,7 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
       sendBatch: (request: Argument<'sendBatch'>) => sendPath.sendBatch(request),
       produce: (record, given) => sendPath.produce(record, given),
       async sendOffsets(given): Promise<void> {
-        const offsets = transaction.identify(given as UserOffsets, options.offsetsOfConsumer)
-        await transaction.sendOffsets(offsets)
-        options.onOffsetsSent(offsets.consumerGroupId, offsets.topics)
+        options.onOffsetsSent(await transaction.sendOffsets(given as UserOffsets, options.offsetsOfConsumer))
       },
       commit: () => transaction.commit(),
       abort: () => transaction.abort(),

@@ -78,25 +78,20 @@ export class Transaction implements Gate {
     if (this.#state.phase !== 'open') throw errorOf(this.#manager.failureOf(this.#state))
   }
 
-  /** Replaces `consumer` with its membership. A refusal spoils the transaction, whose records would be made again. */
-  identify(given: UserOffsets, offsetsOfConsumer?: (consumer: unknown, topics: unknown) => UserOffsets): UserOffsets {
-    if (given?.consumer === undefined || offsetsOfConsumer === undefined) return given
+  /**
+   * Gives the offsets as sent, with the group member that `identify` added. Any rejection spoils the transaction: its
+   * records would otherwise commit without their input's offsets, and be made again.
+   */
+  async sendOffsets(given: UserOffsets, identify?: (given: UserOffsets) => UserOffsets): Promise<UserOffsets> {
     this.checkOpen()
     try {
-      return offsetsOfConsumer(given.consumer, given.topics)
-    } catch (error) {
-      this.#manager.spoil(this.#state, error)
-      throw error
-    }
-  }
-
-  async sendOffsets(given: UserOffsets): Promise<void> {
-    this.checkOpen()
-    const offsets = readOffsets(given)
-    if (offsets.topics.length === 0) return
-    try {
-      const step = this.#manager.sendOffsets(this.#state, offsets)
-      await this.#session.withinMaxBlock('txn-send-offsets', 'sendOffsets()', step)
+      const identified = identify?.(given) ?? given
+      const offsets = readOffsets(identified)
+      if (offsets.topics.length > 0) {
+        const step = this.#manager.sendOffsets(this.#state, offsets)
+        await this.#session.withinMaxBlock('txn-send-offsets', 'sendOffsets()', step)
+      }
+      return identified
     } catch (error) {
       this.#manager.spoil(this.#state, error)
       throw error

@@ -1,0 +1,60 @@
+// A program written for KafkaJS, whose handler outlasts its session while another member takes over the partition.
+import test from 'ava'
+import { Kafka, logLevel } from '../../src-ts/index.js'
+import { createTopic, isOlderThan, readTopic, uniqueName } from '../../tools/kafka/index.mjs'
+import { messagesOf, testIf, textValues, useKafka } from '../support/kafka/producer-setup.js'
+
+const { kafka: cluster, connect } = useKafka()
+const testWithFencing = testIf(!isOlderThan('2.5'), 'KIP-447', test)
+
+function signal() {
+  let give
+  return Object.assign(new Promise((resolve) => (give = resolve)), { give })
+}
+
+for (const sharesClient of [false, true]) {
+  const successor = sharesClient ? 'a consumer of the same Kafka object' : 'another client'
+  testWithFencing(`a member whose session has expired commits no second output beside ${successor}`, async (t) => {
+    const [input, output, groupId] = [await createTopic(cluster), await createTopic(cluster), uniqueName()]
+    await (await connect(t)).send({ topic: input, messages: messagesOf('payment') })
+    const client = () => new Kafka({ brokers: cluster.brokers, logLevel: logLevel.NOTHING, connectionTimeout: 10_000 })
+
+    /** Resolves with what became of the first transaction of a replica, whose handler first awaits `wait`. */
+    async function replica(kafka, name, wait) {
+      const producer = kafka.producer({ transactionalId: uniqueName() })
+      const timing = { sessionTimeout: 6000, rebalanceTimeout: 6000, heartbeatInterval: 500, maxWaitTimeInMs: 100 }
+      const consumer = kafka.consumer({ groupId, ...timing, retry: { retries: 10 } })
+      t.teardown(() => consumer.disconnect().finally(producer.disconnect))
+      await Promise.all([producer.connect(), consumer.connect()])
+      await consumer.subscribe({ topics: [input], fromBeginning: true })
+      const fate = signal()
+      async function eachMessage({ topic, partition, message }) {
+        await wait()
+        const topics = [{ topic, partitions: [{ partition, offset: `${Number(message.offset) + 1}` }] }]
+        const transaction = await producer.transaction()
+        try {
+          await transaction.send({ topic: output, messages: messagesOf(`${message.value} by ${name}`) })
+          await transaction.sendOffsets({ consumerGroupId: groupId, topics })
+          await transaction.commit()
+          fate.give('committed')
+        } catch (error) {
+          await transaction.abort()
+          fate.give(error.type)
+        }
+      }
+      await consumer.run({ autoCommit: false, eachMessage })
+      return fate
+    }
+
+    // The expelled member goes first, while its successor has the same record in hand.
+    const [first, oldHasRecord, newHasRecord] = [client(), signal(), signal()]
+    const expelled = replica(first, 'old', () => (oldHasRecord.give(), newHasRecord))
+    await oldHasRecord
+    const rightful = replica(sharesClient ? first : client(), 'new', () => (newHasRecord.give(), expelled))
+
+    t.regex(await expelled, /^(UNKNOWN_MEMBER_ID|ILLEGAL_GENERATION)$/)
+    t.is(await rightful, 'committed')
+    const stored = await readTopic(cluster, output, { isolation: 'read_committed', settled: true })
+    t.deepEqual(textValues(stored), ['payment by new'])
+  })
+}
