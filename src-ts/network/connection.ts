@@ -26,8 +26,6 @@ import { Transport } from './transport.js'
 
 const SETUP_TIMEOUT_MS = 10_000
 const MAX_SETUP_TIMEOUT_MS = 30_000
-/** No reply of the set-up comes near this, and the other side may not be Kafka at all. */
-const MAX_SETUP_FRAME_BYTES = 1024 * 1024
 /** For this long a connection that has just become ready takes one request, however short its session or idle time. */
 const FRESH_MS = 100
 /** A set-up takes several turns of the event loop. It gets this many more if its deadline is noticed late each time. */
@@ -242,15 +240,11 @@ export class Connection implements Channel {
     if (this.#phase !== 'dialling') return
     this.#beginStep('negotiating')
     this.#options.observer.connectionOpened(this.nodeId)
-    const { splitter } = this.#pipeline
-    const { maxFrameBytes } = splitter
-    splitter.maxFrameBytes = MAX_SETUP_FRAME_BYTES
     try {
       this.#shared.negotiator.negotiate(this, this.#endpoint.hangUps, (result) => {
         if (result instanceof Error) return this.#close(result)
         this.#versions = result
         this.#opening = null
-        splitter.maxFrameBytes = maxFrameBytes
         if (this.#options.client.sasl) void this.#logIn()
         else this.#confirmCluster()
       })

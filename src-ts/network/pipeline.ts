@@ -1,7 +1,14 @@
 /** The requests in flight on one connection. Replies come in request order; each request ends exactly once. */
 import { KafkaJSRequestTimeoutError, messageOf } from '../common/errors.js'
 import type { Api } from '../protocol/api.js'
-import { decodeResponse, encodeRequest, FrameSplitter, peekCorrelationId } from '../protocol/frames.js'
+import {
+  BASE_REPLY_BYTES,
+  decodeResponse,
+  encodeRequest,
+  FrameSplitter,
+  maxReplyBytes,
+  peekCorrelationId,
+} from '../protocol/frames.js'
 import type { NetworkOptions, RequestHandler, RequestInfo } from './contract.js'
 import type { Transport } from './transport.js'
 
@@ -15,6 +22,7 @@ interface Pending {
   readonly handler: RequestHandler<unknown>
   readonly info: RequestInfo
   readonly sentAtMs: number
+  readonly replyEntries: number
   deadlineMs: number
 }
 
@@ -96,7 +104,8 @@ export class Pipeline {
     }
     const sentAtMs = this.#options.nowMs()
     const deadlineMs = client.enforceRequestTimeout ? sentAtMs + client.requestTimeoutMs : Infinity
-    const pending: Pending = { api, handler, info, sentAtMs, deadlineMs }
+    const replyEntries = api.replyEntries?.(request) ?? 0
+    const pending: Pending = { api, handler, info, sentAtMs, replyEntries, deadlineMs }
     const queue = expectsResponse ? this.#awaitingReply : this.#awaitingWrite
     queue.push(pending)
     this.#transport.write(chunks, {
@@ -117,11 +126,12 @@ export class Pipeline {
       let frame: Buffer | null
       let response: unknown
       const pending = this.#awaitingReply[0] as Pending | undefined
+      this.splitter.maxFrameBytes = pending ? maxReplyBytes(pending.api, pending.replyEntries) : BASE_REPLY_BYTES
       try {
         frame = this.splitter.next()
         if (!frame) return
         if (!this.#answers(pending, peekCorrelationId(frame))) continue
-        response = decodeResponse(pending.api, pending.info.apiVersion, frame)
+        response = decodeResponse(pending.api, pending.info.apiVersion, frame, pending.replyEntries)
       } catch (error) {
         return this.#owner.onUnreadable(`${pending ? `to ${pending.api.name}` : 'to no request'}: ${messageOf(error)}`)
       }

@@ -10,12 +10,16 @@ interface Identity {
   readonly flexibleFrom: number
   /** From this version a throttled reply comes at once, and it is the client that must pause (KIP-219). */
   readonly throttlesFrom?: number
+  /** How many bytes of a reply to allow for each of `replyEntries`, where the usual allowance is too much. */
+  readonly replyEntryBytes?: number
 }
 
 /** An API as a client uses it. */
 export interface Api<Request, Response> extends Identity {
   readonly request: (version: number) => Codec<Request, unknown>
   readonly response: (version: number) => Codec<never, Response>
+  /** For a reply that grows with its request: how many topics, partitions and so on the reply could have to list. */
+  readonly replyEntries?: (request: Request) => number
 }
 
 /** An API as a broker uses it. */
@@ -28,6 +32,7 @@ export interface ServedApi<Request, Response> extends Identity {
 export interface DescribedApi<Request extends Fields, Response extends Fields> extends Identity {
   readonly request: (version: number) => Codec<Written<Request>, Read<Request>>
   readonly response: (version: number) => Codec<Written<Response>, Read<Response>>
+  readonly replyEntries?: (request: Written<Request>) => number
 }
 
 export type RequestOf<A> = A extends Api<infer Request, unknown> ? Request : never
@@ -36,7 +41,11 @@ export type ServedRequestOf<A> = A extends ServedApi<infer Request, never> ? Req
 export type ServedResponseOf<A> = A extends ServedApi<unknown, infer Response> ? Response : never
 
 export function defineApi<Request extends Fields, Response extends Fields>(
-  description: Identity & { request: Request; response: Response },
+  description: Identity & {
+    request: Request
+    response: Response
+    replyEntries?: (request: Written<Request>) => number
+  },
 ): DescribedApi<Request, Response> {
   return {
     ...description,

@@ -25,6 +25,11 @@ export interface RequestHeader {
 const LENGTH_BYTES = 4
 /** Java's brokers accept no more by default. */
 const MAX_FRAME_BYTES = 100 * 1024 * 1024
+/** What any reply may hold, beside that which its API's `replyEntries` asks for. */
+export const BASE_REPLY_BYTES = 1024 * 1024
+const BASE_REPLY_ENTRIES = 1000
+/** Room for an entry with an error text. */
+const REPLY_ENTRY_BYTES = 1024
 /** An ApiVersions reply of version 0 that lists no API. */
 const BARE_VERSION_REFUSAL = Buffer.of(0, ErrorCode.UNSUPPORTED_VERSION, 0, 0, 0, 0)
 
@@ -84,9 +89,19 @@ export function peekCorrelationId(frame: Buffer): number {
   return new Reader(frame).int32()
 }
 
+/** The largest reply to a request for which the API gave these `replyEntries`. */
+export function maxReplyBytes(api: Api<never, unknown>, replyEntries: number): number {
+  return Math.min(BASE_REPLY_BYTES + replyEntries * (api.replyEntryBytes ?? REPLY_ENTRY_BYTES), MAX_FRAME_BYTES)
+}
+
 /** Buffers in the result are views of the frame. Bytes after the last field are ignored, as Java ignores them. */
-export function decodeResponse<Response>(api: Api<never, Response>, version: number, frame: Buffer): Response {
-  const reader = new Reader(frame)
+export function decodeResponse<Response>(
+  api: Api<never, Response>,
+  version: number,
+  frame: Buffer,
+  replyEntries = Infinity,
+): Response {
+  const reader = new Reader(frame, BASE_REPLY_ENTRIES + replyEntries)
   reader.skip(4)
   if (responseHeaderHasTags(api, version)) reader.skipTaggedFields()
   const versionRefused =

@@ -1,16 +1,28 @@
 /** The messages that a producer exchanges, each described once. Names, versions and defaults follow Kafka's specs. */
 import { defineApi, type RequestOf, type ResponseOf } from './api.js'
-import { array, boolean, bytes, int16, int32, int64, int8, string, struct, structs, uuid } from './schema.js'
+import { array, boolean, bytes, clipped, int16, int32, int64, int8, string, struct, structs, uuid } from './schema.js'
 
 export { ZERO_UUID } from './schema.js'
 
 const errorCode = int16.or(0)
-const errorMessage = string.nullable()
+/** What a broker says in these ends up in errors and logs. No real host name or cluster id is so long. */
+const shortText = clipped(1024)
+const errorMessage = shortText.nullable()
 const throttleTimeMs = int32.or(0)
-const endpoint = { nodeId: int32, host: string, port: int32 }
+const endpoint = { nodeId: int32, host: shortText, port: int32 }
 const transaction = { transactionalId: string, producerId: int64, producerEpoch: int16 }
 const partitionErrors = structs({ partitionIndex: int32, errorCode })
 const authorizedOperations = int32.or(-(2 ** 31))
+
+/** Where a record batch's header has its count of records. */
+const RECORD_COUNT_AT = 57
+/** Nothing in a Metadata request says how large its topics are. These limits keep the reply within a 512 MB heap. */
+const MAX_BROKERS = 10_000
+const MAX_PARTITIONS = 250_000
+
+function topicsAndPartitions({ topics = [] }: { topics?: readonly { partitions?: readonly unknown[] }[] }): number {
+  return topics.reduce((count, { partitions = [] }) => count + 1 + partitions.length, 0)
+}
 
 export const Produce = defineApi({
   key: 0,
@@ -51,6 +63,16 @@ export const Produce = defineApi({
       .since(10)
       .tagged(0),
   },
+  /** Each partition may get a new leader's address, and each record an error of its own. */
+  replyEntries({ topicData = [] }) {
+    let count = topicData.length
+    for (const { partitionData = [] } of topicData) {
+      for (const { records } of partitionData) {
+        count += records && records.length >= RECORD_COUNT_AT + 4 ? 2 + records.readUInt32BE(RECORD_COUNT_AT) : 2
+      }
+    }
+    return count
+  },
 })
 
 export const Metadata = defineApi({
@@ -71,7 +93,7 @@ export const Metadata = defineApi({
   response: {
     throttleTimeMs: throttleTimeMs.since(3),
     brokers: structs({ ...endpoint, rack: string.nullable() }),
-    clusterId: string.nullable(),
+    clusterId: shortText.nullable(),
     controllerId: int32.or(-1),
     topics: structs({
       errorCode,
@@ -93,6 +115,8 @@ export const Metadata = defineApi({
     clusterAuthorizedOperations: authorizedOperations.since(8).until(10),
     errorCode: errorCode.since(13),
   },
+  replyEntries: ({ topics }) => MAX_BROKERS + (topics?.length === 0 ? 0 : (topics?.length ?? 0) + MAX_PARTITIONS),
+  replyEntryBytes: 128,
 })
 
 export const FindCoordinator = defineApi({
@@ -113,7 +137,7 @@ export const FindCoordinator = defineApi({
     errorCode: errorCode.until(3),
     errorMessage: errorMessage.until(3),
     nodeId: int32.or(-1).until(3),
-    host: string.or('').until(3),
+    host: shortText.or('').until(3),
     port: int32.or(-1).until(3),
     coordinators: structs({ key: string, ...endpoint, errorCode, errorMessage }).since(4),
   },
@@ -126,7 +150,7 @@ export const SaslHandshake = defineApi({
   maxVersion: 1,
   flexibleFrom: Infinity,
   request: { mechanism: string },
-  response: { errorCode, mechanisms: array(string) },
+  response: { errorCode, mechanisms: array(shortText) },
 })
 
 export const ApiVersions = defineApi({
@@ -179,6 +203,7 @@ export const AddPartitionsToTxn = defineApi({
   throttlesFrom: 1,
   request: { ...transaction, topics: structs({ name: string, partitions: array(int32) }) },
   response: { throttleTimeMs, results: structs({ name: string, results: partitionErrors }) },
+  replyEntries: topicsAndPartitions,
 })
 
 export const AddOffsetsToTxn = defineApi({
@@ -229,6 +254,7 @@ export const TxnOffsetCommit = defineApi({
     }),
   },
   response: { throttleTimeMs, topics: structs({ name: string, partitions: partitionErrors }) },
+  replyEntries: topicsAndPartitions,
 })
 
 export const SaslAuthenticate = defineApi({

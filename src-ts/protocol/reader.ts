@@ -1,4 +1,4 @@
-/** Reads Kafka's primitive types. Every length is checked against the bytes that remain before it is used. */
+/** Reads Kafka's primitive types. Every length and count is checked against what remains before it is used. */
 
 /** The bytes are not the message that they should be. */
 export class MalformedMessageError extends Error {
@@ -8,9 +8,12 @@ export class MalformedMessageError extends Error {
 export class Reader {
   readonly #buffer: Buffer
   #offset = 0
+  #entriesLeft: number
 
-  constructor(buffer: Buffer) {
+  /** An entry is a struct or a string in an array. A few bytes of one can take hundreds on the heap. */
+  constructor(buffer: Buffer, maxEntries = Infinity) {
     this.#buffer = buffer
+    this.#entriesLeft = maxEntries
   }
 
   get remaining(): number {
@@ -56,6 +59,21 @@ export class Reader {
   /** A view, not a copy. */
   bytes(sizeBytes: number): Buffer {
     return this.#buffer.subarray(this.skip(sizeBytes), this.#offset)
+  }
+
+  /** Called before an array of so many entries is read. */
+  expectEntries(count: number): void {
+    if (count > this.#entriesLeft)
+      throw this.malformed(`a list of ${count} entries is more than the request could need`)
+    this.#entriesLeft -= count
+  }
+
+  /** Reads a value from the next bytes, and moves past all of them. */
+  within<T>(sizeBytes: number, read: (reader: Reader) => T): T {
+    const inner = new Reader(this.bytes(sizeBytes), this.#entriesLeft)
+    const value = read(inner)
+    this.#entriesLeft = inner.#entriesLeft
+    return value
   }
 
   skipTaggedFields(): void {

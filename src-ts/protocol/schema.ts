@@ -2,7 +2,7 @@
  * The language that messages are described in. A description gives the TypeScript types and, for each version, a codec
  * that both reads and writes; what depends on the version is decided when that codec is built, not for each message.
  */
-import { Reader } from './reader.js'
+import type { Reader } from './reader.js'
 import { Writer } from './writer.js'
 
 export const ZERO_UUID = '0'.repeat(32)
@@ -145,21 +145,31 @@ function prefixed<In, Out>(
 
 const MAX_STRING_BYTES = 0x7fff
 
-export const string = new Field<string>({
-  fallback: () => '',
-  codec({ flexible }, nullable) {
-    const prefix = flexible ? COMPACT_PREFIX : INT16_PREFIX
-    const write = (writer: Writer, value: string): void => {
-      const sizeBytes = Buffer.byteLength(value)
-      if (sizeBytes > MAX_STRING_BYTES) {
-        throw new RangeError(`A string of ${sizeBytes} bytes exceeds Kafka's limit of ${MAX_STRING_BYTES}`)
+/** A string of which only the first bytes are read, for text that ends up in an error or a log. */
+export function clipped(keptBytes: number): Field<string> {
+  return new Field<string>({
+    fallback: () => '',
+    codec({ flexible }, nullable) {
+      const prefix = flexible ? COMPACT_PREFIX : INT16_PREFIX
+      const write = (writer: Writer, value: string): void => {
+        const sizeBytes = Buffer.byteLength(value)
+        if (sizeBytes > MAX_STRING_BYTES) {
+          throw new RangeError(`A string of ${sizeBytes} bytes exceeds Kafka's limit of ${MAX_STRING_BYTES}`)
+        }
+        prefix.write(writer, sizeBytes)
+        writer.text(value, sizeBytes, 'utf8')
       }
-      prefix.write(writer, sizeBytes)
-      writer.text(value, sizeBytes, 'utf8')
-    }
-    return prefixed(prefix, nullable, write, (reader, length) => reader.text(length, 'utf8'))
-  },
-})
+      const read = (reader: Reader, sizeBytes: number): string => {
+        const value = reader.text(Math.min(sizeBytes, keptBytes), 'utf8')
+        if (sizeBytes > keptBytes) reader.skip(sizeBytes - keptBytes)
+        return value
+      }
+      return prefixed(prefix, nullable, write, read)
+    },
+  })
+}
+
+export const string = clipped(MAX_STRING_BYTES)
 
 /** Also Kafka's `records` type. */
 export const bytes = new Field<Buffer>({
@@ -186,7 +196,10 @@ export function array<In, Out>(element: Field<In, Out, boolean>): Field<readonly
         prefix.write(writer, values.length)
         for (let i = 0; i < values.length; i++) codec.write(writer, values[i])
       }
+      // Numbers take little more heap than they take bytes, so the limit on a frame's size is enough for them.
+      const holdsEntries = typeof element.description.fallback() !== 'number'
       const read = (reader: Reader, count: number): Out[] => {
+        if (holdsEntries) reader.expectEntries(count)
         // Grown as elements are read, so that a false count allocates nothing.
         const values: Out[] = []
         for (let i = 0; i < count; i++) values.push(codec.read(reader))
@@ -283,7 +296,7 @@ function readTagged(reader: Reader, members: Member[], value: Struct): void {
     const tag = reader.unsignedVarint()
     const sizeBytes = reader.unsignedVarint()
     const member = members.find((candidate) => candidate.tag === tag)
-    if (member) value[member.name] = member.read(new Reader(reader.bytes(sizeBytes)))
+    if (member) value[member.name] = reader.within(sizeBytes, member.read)
     else reader.skip(sizeBytes)
   }
 }
