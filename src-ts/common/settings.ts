@@ -20,6 +20,8 @@ export interface ClientSettings {
   sasl: KafkaConfig['sasl'] | null
   socketFactory: KafkaConfig['socketFactory'] | null
   connectionTimeoutMs: number
+  /** The limit doubles up to this each time that it is hit. The same as `connectionTimeoutMs` if the user gave that. */
+  maxConnectionTimeoutMs: number
   authenticationTimeoutMs: number
   reauthenticationThresholdMs: number
   requestTimeoutMs: number

@@ -37,6 +37,7 @@ export function clientSettings(config: KafkaConfig, logger?: Logger): ClientSett
   if (sasl && typeof sasl !== 'object') throw invalidOption('sasl', 'an object with a mechanism', `a ${typeof sasl}`)
   // Node reads this one, and reading it here gives the warning for a string.
   new Options(ssl, logger, 'ssl.').flag('rejectUnauthorized', true)
+  const connectionTimeoutMs = options.kafkajsPositive('connectionTimeout')
   return {
     brokers,
     // KafkaJS sends a null id as null, which a broker takes for the empty string.
@@ -44,7 +45,8 @@ export function clientSettings(config: KafkaConfig, logger?: Logger): ClientSett
     ssl: typeof ssl === 'object' ? ssl : options.flag('ssl', false),
     sasl: sasl || null,
     socketFactory: options.callback<KafkaConfig['socketFactory']>('socketFactory') ?? null,
-    connectionTimeoutMs: options.kafkajsPositive('connectionTimeout') ?? 1000,
+    connectionTimeoutMs: connectionTimeoutMs ?? 1000,
+    maxConnectionTimeoutMs: connectionTimeoutMs ?? 10000,
     authenticationTimeoutMs: options.kafkajsNonNegative('authenticationTimeout') || 10000,
     reauthenticationThresholdMs: options.kafkajsNonNegative('reauthenticationThreshold') ?? 10000,
     requestTimeoutMs: requestTimeoutMs(options),

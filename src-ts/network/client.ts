@@ -29,6 +29,7 @@ export class NetworkClient implements Network {
       knownCluster: new KnownCluster(logger, nowMs, options.onClusterReplaced),
       sockets: new Set(),
       hasWorked: false,
+      dialLimitMs: options.client.connectionTimeoutMs,
     }
     this.#bootstrap = new Bootstrap(this.#shared)
   }

@@ -8,7 +8,7 @@ import { Metadata, type MetadataResponse } from '../protocol/messages.js'
 import type { Channel, NetworkOptions, RequestHandler, RequestInfo } from './contract.js'
 import {
   type Circumstances,
-  connectionTimeoutError,
+  dialTimeoutError,
   lossError,
   setupTimeoutError,
   silenceHint,
@@ -50,6 +50,8 @@ export interface Shared {
   readonly sockets: Set<Promise<void>>
   /** Whether any broker has answered a request after the set-up. */
   hasWorked: boolean
+  /** The time allowed for DNS, TCP and TLS. It is shared, since a link that is slow to one broker is slow to the next. */
+  dialLimitMs: number
 }
 
 /** The broker that a connection leads to. */
@@ -84,6 +86,7 @@ export class Connection implements Channel {
   readonly #transport: Transport
   readonly #pipeline: Pipeline
   readonly #idle: Stopwatch
+  readonly #dialLimitMs: number
   #phase: Phase = 'dialling'
   /** When the step of the set-up or renewal that is under way fails. */
   #stepDeadlineMs: number
@@ -104,7 +107,8 @@ export class Connection implements Channel {
     this.#shared = shared
     this.#options = options
     this.#idle = new Stopwatch(options.runtime)
-    this.#stepDeadlineMs = options.nowMs() + options.client.connectionTimeoutMs
+    this.#dialLimitMs = shared.dialLimitMs
+    this.#stepDeadlineMs = options.nowMs() + this.#dialLimitMs
     this.#transport = new Transport(endpoint, options.client, options.runtime, {
       onConnect: () => this.#negotiate(),
       onData: (chunk) => {
@@ -202,8 +206,7 @@ export class Connection implements Channel {
     if (nowMs >= this.#pipeline.deadlineMs) {
       this.#close(this.#pipeline.timeoutError())
     } else if (nowMs >= this.#stepDeadlineMs) {
-      const describe = this.#phase === 'dialling' ? connectionTimeoutError : setupTimeoutError
-      this.#close(describe(this.#circumstances()))
+      this.#close(this.#phase === 'dialling' ? this.#dialTimedOut() : setupTimeoutError(this.#circumstances()))
     } else if (this.idleLeftMs() <= 0) {
       this.close()
     } else {
@@ -229,6 +232,12 @@ export class Connection implements Channel {
       onFailure: (error) => handler.onFailure(error),
       onReleased: () => handler.onReleased?.(),
     }
+  }
+
+  #dialTimedOut(): Error {
+    const doubledMs = Math.min(2 * this.#dialLimitMs, this.#options.client.maxConnectionTimeoutMs)
+    const nextLimitMs = (this.#shared.dialLimitMs = Math.max(this.#shared.dialLimitMs, doubledMs))
+    return dialTimeoutError(this.#circumstances(), this.#dialLimitMs, nextLimitMs)
   }
 
   #isFresh(): boolean {

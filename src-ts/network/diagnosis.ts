@@ -34,7 +34,7 @@ const HUNG_UP = /^(ECONNRESET|EPIPE|)$/
 export function lossError(loss: Loss, at: Circumstances): Error {
   const { host, port, address: broker } = at
   if (!('cause' in loss)) {
-    if (loss.kind === 'timeout') return connectionTimeoutError(at)
+    if (loss.kind === 'timeout') return timeoutError(at, isInHandshake(at) ? silenceHint(at) : hintFor('ETIMEDOUT', at))
     const words = at.midReply ? 'Closed connection in the middle of a reply' : 'Closed connection'
     return new KafkaJSConnectionClosedError(withHint(words, hintFor('', at)), { host, port })
   }
@@ -48,25 +48,39 @@ export function lossError(loss: Loss, at: Circumstances): Error {
   return new KafkaJSConnectionError(withHint(`Connection error: ${text}`, hintFor(String(code), at)), { broker, code })
 }
 
-export function connectionTimeoutError(at: Circumstances): Error {
-  const hint = (at.stage === 'dialling' ? silenceHint(at) : null) ?? hintFor('ETIMEDOUT', at)
+function timeoutError(at: Circumstances, hint: string | null): Error {
   return new KafkaJSConnectionError(withHint('Connection timeout', hint), { broker: at.address })
+}
+
+export function dialTimeoutError(at: Circumstances, limitMs: number, nextLimitMs: number): Error {
+  if (!isInHandshake(at)) return timeoutError(at, hintFor('ETIMEDOUT', at))
+  const advice =
+    nextLimitMs > limitMs
+      ? `The next attempt gets ${nextLimitMs} ms`
+      : 'If the link or the broker is slow, allow a longer "connectionTimeout"'
+  return timeoutError(at, `${unfinishedHandshake(at)} within ${limitMs} ms. ${advice}`)
 }
 
 export function setupTimeoutError(at: Circumstances): Error {
-  const hint = silenceHint(at) ?? unfinishedLogin(at)
-  return new KafkaJSConnectionError(withHint('Connection timeout', hint), { broker: at.address })
+  return timeoutError(at, silenceHint(at) ?? unfinishedLogin(at))
 }
 
 /** For a server that has accepted TCP and has sent no answer since. Null in any other circumstances. */
-export function silenceHint({ address, addressHasWorked, stage, ssl, isAccepted }: Circumstances): string | null {
-  const isInHandshake = stage === 'dialling' && ssl && isAccepted
-  if (!isInHandshake && stage !== 'negotiating') return null
-  const step = isInHandshake ? 'finish the TLS handshake' : 'answer ApiVersions'
-  const cause = addressHasWorked
+export function silenceHint(at: Circumstances): string | null {
+  if (isInHandshake(at)) return `${unfinishedHandshake(at)} in time`
+  if (at.stage !== 'negotiating') return null
+  const cause = at.addressHasWorked
     ? 'the broker may be frozen or overloaded'
     : 'check that it is a Kafka listener, and not a proxy or forwarded port with no live broker behind it'
-  return `${address} accepted the connection, but did not ${step} in time: ${cause}`
+  return `${at.address} accepted the connection, but did not answer ApiVersions in time: ${cause}`
+}
+
+function isInHandshake({ stage, ssl, isAccepted }: Circumstances): boolean {
+  return stage === 'dialling' && Boolean(ssl) && isAccepted
+}
+
+function unfinishedHandshake({ address }: Circumstances): string {
+  return `${address} accepted the connection, but did not finish the TLS handshake`
 }
 
 export function unfinishedLogin({ address }: Circumstances): string {

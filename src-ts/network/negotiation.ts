@@ -1,6 +1,7 @@
 /** Asks each new connection which versions it speaks, and remembers what the answers say of the whole cluster. */
+import { KafkaJSServerDoesNotSupportApiKey } from '../common/errors.js'
 import { ErrorCode, protocolError } from '../protocol/error-codes.js'
-import { ApiVersions, type ApiVersionsResponse } from '../protocol/messages.js'
+import { ApiVersions, Metadata, type ApiVersionsResponse } from '../protocol/messages.js'
 import type { Channel } from './contract.js'
 
 export type VersionRanges = ReadonlyMap<number, { minVersion: number; maxVersion: number }>
@@ -11,6 +12,8 @@ const USUAL_VERSION = 3
 const CHECKING_VERSION = 5
 /** A service that has hung up this often on a second ApiVersions, and never answered one, is not asked again. */
 const MAX_LOST_CHECKS = 3
+/** Vote, by which KRaft's controllers elect their leader. A broker's listener does not offer it. */
+const VOTE_API_KEY = 52
 
 const { name, version } = require('../../package.json') as { name: string; version: string }
 /** Brokers refuse any other character. */
@@ -88,6 +91,7 @@ export class Negotiator {
         return this.#ask(channel, usable(Math.min(offered ?? 0, asked - 1)), done)
       }
       if (response.errorCode !== ErrorCode.NONE) return done(protocolError(response.errorCode))
+      if (ranges.has(VOTE_API_KEY) && !ranges.has(Metadata.key)) return done(controllerError(channel))
       this.#preferredVersion = usable(offered ?? asked)
       this.#provenVersion = Math.max(this.#provenVersion, asked)
       if (response.finalizedFeaturesEpoch > this.#featuresEpoch) {
@@ -98,6 +102,13 @@ export class Negotiator {
     }
     channel.send(ApiVersions, asked, { ...SOFTWARE, ...expected }, { onResponse, onFailure() {} })
   }
+}
+
+function controllerError({ address }: Channel): Error {
+  return new KafkaJSServerDoesNotSupportApiKey(
+    `${address} is the listener of a KRaft controller, which serves no clients. Give "brokers" the port of a broker's listener`,
+    { apiKey: Metadata.key, apiName: Metadata.name },
+  )
 }
 
 function usable(maxVersion: number): number {

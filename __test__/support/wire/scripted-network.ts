@@ -143,6 +143,7 @@ export function scriptedNetwork({ client = {}, real = false, ...options } = {}) 
       sasl: null,
       socketFactory: null,
       connectionTimeoutMs: 1000,
+      maxConnectionTimeoutMs: 1000,
       authenticationTimeoutMs: 10_000,
       reauthenticationThresholdMs: 10_000,
       requestTimeoutMs: 30_000,
