@@ -67,22 +67,40 @@ test('odd values that KafkaJS runs with give a warning, not an error', (t) => {
   t.is(settle({ transactionalId: '', transactionTimeout: 0 }).producer.transactionalId, null)
 })
 
-test("the string 'false' still turns an option on, as in KafkaJS, with one warning", (t) => {
+test('a switch that is given as text means what it says', (t) => {
   const { client, producer, warnings } = settle(
-    { idempotent: 'false', allowAutoTopicCreation: '0' },
-    { ssl: 'False', enforceRequestTimeout: 'off' },
+    { idempotent: 'false', allowAutoTopicCreation: ' False ' },
+    { ssl: 'true', enforceRequestTimeout: 'off' },
   )
   t.like(
     { ...client, ...producer },
-    { ssl: true, enforceRequestTimeout: true, idempotent: true, allowAutoTopicCreation: true },
+    { ssl: true, enforceRequestTimeout: false, idempotent: false, allowAutoTopicCreation: false },
   )
-  t.deepEqual(
-    warnings.map((warning) => warning.split('"')[1]),
-    ['ssl', 'enforceRequestTimeout', 'idempotent', 'allowAutoTopicCreation'],
-  )
-  const nested = settle({}, { ssl: { rejectUnauthorized: 'false' } })
-  t.regex(nested.warnings.join(), /^Option "ssl.rejectUnauthorized" is "false", which counts as true/)
-  t.deepEqual(settle({ idempotent: 'true', allowAutoTopicCreation: '' }, { ssl: 'true' }).warnings, [])
+  t.deepEqual(warnings, [])
+  t.is(settle({ idempotent: '' }).producer.idempotent, undefined)
+  t.throws(() => settle({ idempotent: 'undefined' }), { message: /"idempotent": it takes true or false/ })
+})
+
+test('text cannot lower security', (t) => {
+  for (const text of ['false', '0', 'off']) {
+    t.throws(() => settle({}, { ssl: text }), { message: /"ssl": it takes the booleans/ })
+    t.throws(() => settle({}, { ssl: { rejectUnauthorized: text } }), { message: /"ssl.rejectUnauthorized"/ })
+  }
+  t.is(settle({}, { ssl: false }).client.ssl, false)
+  t.deepEqual(settle({}, { ssl: { rejectUnauthorized: false } }).client.ssl, { rejectUnauthorized: false })
+})
+
+test('an ssl that Node would read nothing from is refused, and not quoted', (t) => {
+  for (const ssl of ['hunter2.pem', Buffer.from('hunter2'), Promise.resolve({}), () => ({}), ['hunter2']]) {
+    t.notRegex(t.throws(() => settle({}, { ssl }), { message: /"ssl": it takes true, or/ }).message, /hunter2/)
+  }
+})
+
+test("another client's words for acks and compression get the value to write", (t) => {
+  t.throws(() => settle({ sendDefaults: { acks: 'all' } }), { message: /takes -1 \(all/ })
+  t.throws(() => settle({ sendDefaults: { compression: 'gzip' } }), { message: /CompressionTypes.*GZIP/ })
+  const [warning] = settle({ acks: 'all', compression: 'gzip' }).warnings
+  t.regex(warning, /"sendDefaults.acks", with -1 for all.*"sendDefaults.compression".*CompressionTypes.GZIP/)
 })
 
 test('Infinity means no limit on retries, and the longest wait that a timer allows', (t) => {
@@ -186,12 +204,4 @@ test('a bad value throws, naming the option and what it takes', (t) => {
 test('a misplaced password is not repeated in the error', (t) => {
   const error = t.throws(() => settle({}, { sasl: 'hunter2' }), { message: /"sasl"/ })
   t.false(error.message.includes('hunter2'))
-})
-
-test('unknown keys are ignored, with one warning for those that look meant', (t) => {
-  const { producer, warnings } = settle({ linger: 5, 'batch.size': 1, idempotant: true, acks: 0, team: 'payments' })
-  t.like(producer, { lingerMs: 0, idempotent: undefined, sendDefaults: { acks: -1 } })
-  t.is(warnings.length, 1)
-  for (const name of ['lingerMs', 'batchSize', 'idempotent', 'sendDefaults.acks']) t.true(warnings[0].includes(name))
-  t.false(warnings[0].includes('team'))
 })

@@ -1,4 +1,5 @@
 /** Reads one object of the user's options. Each method returns a usable value or throws, naming the option. */
+import type { ConnectionOptions } from 'node:tls'
 import type { Logger } from '../../index.js'
 import { KafkaJSNonRetriableError } from '../common/errors.js'
 
@@ -8,8 +9,9 @@ export const INT32_MAX = 2 ** 31 - 1
 /** Kafka's strings have a 16-bit length. */
 const MAX_STRING_BYTES = 32767
 const MAX_QUOTED_LENGTH = 24
-/** What an environment variable holds when it is meant as "off". */
-const MEANT_AS_FALSE = /^\s*(false|f|no|n|off|0|none|null|undefined|disabled?)\s*$/i
+/** What an environment variable holds when it is meant as "off", or as "on". */
+const MEANT_AS_FALSE = /^(false|f|no|n|off|0|none|disabled?|)$/i
+const MEANT_AS_TRUE = /^(true|t|yes|y|on|1|enabled?|required?)$/i
 
 function describe(value: unknown): string {
   if (typeof value === 'string') {
@@ -29,6 +31,34 @@ export function invalidOption(name: string, accepts: string, received: string): 
 export function toNumber(value: unknown): number {
   if (typeof value === 'string' && value.trim() !== '') return Number(value)
   return typeof value === 'number' ? value : NaN
+}
+
+/** What a boolean, 0 or 1, or text such as 'false' says. Undefined for anything else. */
+export function switchOf(value: unknown): boolean | undefined {
+  if (!['boolean', 'number', 'string'].includes(typeof value)) return undefined
+  const text = String(value).trim()
+  if (MEANT_AS_FALSE.test(text)) return false
+  return MEANT_AS_TRUE.test(text) ? true : undefined
+}
+
+/** The client's `ssl`. Only a real `false` lowers security: KafkaJS takes the text 'false' for true. */
+export function tlsOption(client: Options): ConnectionOptions | boolean | null {
+  const ssl = client.given('ssl')
+  if (!ssl) return ssl === undefined ? null : false
+  if (switchOf(ssl) === true) return true
+  const accepts = 'the booleans true and false (text cannot turn it off)'
+  if (switchOf(ssl) === false) throw client.invalid('ssl', accepts)
+  // Not quoted: text or bytes here may be a private key.
+  if (Object.prototype.toString.call(ssl) !== '[object Object]') {
+    const kind = Object.prototype.toString.call(ssl).slice(8, -1)
+    throw invalidOption('ssl', 'true, or options for tls.connect such as { ca }', `a value of type ${kind}`)
+  }
+  const options = client.nested('ssl')
+  const verifies = options.given('rejectUnauthorized')
+  if (typeof verifies === 'string' && verifies !== '' && !switchOf(verifies)) {
+    throw options.invalid('rejectUnauthorized', accepts)
+  }
+  return ssl as ConnectionOptions
 }
 
 export class Options {
@@ -52,13 +82,13 @@ export class Options {
     return invalidOption(this.prefix + name, accepts, describe(this.values[name]))
   }
 
-  /** By truthiness, as in KafkaJS. */
+  /** Text means what it says. Any other value goes by truthiness, as in KafkaJS. */
   flag(name: string, fallback: boolean): boolean {
     const value = this.values[name]
-    if (typeof value === 'string' && MEANT_AS_FALSE.test(value)) {
-      this.warn(name, 'which counts as true, like any string that is not empty: give the boolean false to turn it off')
-    }
-    return value === undefined ? fallback : Boolean(value)
+    if (typeof value !== 'string') return value === undefined ? fallback : Boolean(value)
+    const meant = switchOf(value)
+    if (meant === undefined) throw this.invalid(name, 'true or false')
+    return meant
   }
 
   text(name: string): string | undefined {

@@ -8,14 +8,16 @@ import {
   type ProducerSettings,
   type SendOptions,
 } from '../common/settings.js'
-import { INT32_MAX, invalidOption, Options } from './options.js'
+import { INT32_MAX, invalidOption, Options, tlsOption } from './options.js'
 import { DEFAULT_RETRY, retryFields } from './retry.js'
-import { warnOfUnknownKeys } from './unknown-keys.js'
+import { checkProducerKeys } from './unknown-keys.js'
 
 const MIB = 1024 * 1024
 /** Room for a batch header and one small record. */
 const MIN_BUFFER_BYTES = 128
 const MAX_BATCH_BYTES = 1024 * MIB
+
+const CODECS = 'CompressionTypes.None, .GZIP, .Snappy, .LZ4 or .ZSTD'
 
 /** Java's ranges, by codec. zstd's is the widest, so it applies when the default codec has no levels. */
 const ZSTD_LEVELS = { codec: 'zstd', min: -131072, max: 22 }
@@ -32,17 +34,15 @@ function requestTimeoutMs(client: Options): number {
 
 export function clientSettings(config: KafkaConfig, logger?: Logger): ClientSettings {
   const options = new Options(config, logger)
-  const { brokers, ssl = null, sasl } = config
+  const { brokers, sasl } = config
   // The value stays out of the message: it may be a password.
   if (sasl && typeof sasl !== 'object') throw invalidOption('sasl', 'an object with a mechanism', `a ${typeof sasl}`)
-  // Node reads this one, and reading it here gives the warning for a string.
-  new Options(ssl, logger, 'ssl.').flag('rejectUnauthorized', true)
   const connectionTimeoutMs = options.kafkajsPositive('connectionTimeout')
   return {
     brokers,
     // KafkaJS sends a null id as null, which a broker takes for the empty string.
     clientId: config.clientId === null ? '' : (options.text('clientId') ?? 'kafkajs'),
-    ssl: typeof ssl === 'object' ? ssl : options.flag('ssl', false),
+    ssl: tlsOption(options),
     sasl: sasl || null,
     socketFactory: options.callback<KafkaConfig['socketFactory']>('socketFactory') ?? null,
     connectionTimeoutMs: connectionTimeoutMs ?? 1000,
@@ -57,12 +57,12 @@ export function clientSettings(config: KafkaConfig, logger?: Logger): ClientSett
 
 function sendDefaults(options: Options, idempotent: boolean | undefined): SendOptions {
   const defaults = options.nested('sendDefaults')
-  const acks = defaults.integer('acks', -1, 1, '-1 (every in-sync replica), 1 (the leader) or 0 (nobody)') ?? -1
+  const acks = defaults.integer('acks', -1, 1, '-1 (all: every in-sync replica), 1 (the leader) or 0 (nobody)') ?? -1
   if (idempotent && acks !== -1) throw defaults.invalid('acks', 'only -1 when "idempotent" is true')
   return {
     acks,
     timeoutMs: Math.ceil(defaults.durationMs('timeout', 0) ?? 30000),
-    compression: defaults.integer('compression', 0, 4, 'one of CompressionTypes, such as CompressionTypes.ZSTD') ?? 0,
+    compression: defaults.integer('compression', 0, 4, CODECS) ?? 0,
   }
 }
 
@@ -135,7 +135,7 @@ function checkIdempotentRetries(retries: number, logger: Logger): void {
   }
 }
 
-/** `rootLogger` gets the warnings about the producer's options; those about the client's come from `clientSettings`. */
+/** `rootLogger` gets the warnings about the producer's options, and about the client's unknown keys. */
 export function producerSettings<K, V>(
   kafkaConfig: KafkaConfig,
   config: WireProducerConfig<K, V> | undefined,
@@ -144,9 +144,9 @@ export function producerSettings<K, V>(
   const logger = rootLogger.namespace('Producer')
   const client = new Options(kafkaConfig, undefined)
   const options = new Options(config, logger)
-  warnOfUnknownKeys(config ?? {}, logger)
 
-  const idempotent = options.given('idempotent') === undefined ? undefined : options.flag('idempotent', false)
+  // An empty environment variable must not turn deduplication off.
+  const idempotent = (options.given('idempotent') ?? '') === '' ? undefined : options.flag('idempotent', false)
   const ownRetry = retryFields(options)
   const retry = { ...retryFields(client), ...ownRetry }
   // The client's count is shared with consumers and admins, so a delivery timeout chosen for this producer outranks it.
@@ -160,7 +160,7 @@ export function producerSettings<K, V>(
   const bufferMemory = options.bytes('bufferMemory', MIN_BUFFER_BYTES) ?? 64 * MIB
   const defaults = sendDefaults(options, idempotent)
 
-  return {
+  const settings: ProducerSettings = {
     retry: { ...DEFAULT_RETRY, ...retry },
     retriesAreCapped: attemptsCap !== undefined,
     clusterId: clusterId(options),
@@ -189,7 +189,9 @@ export function producerSettings<K, V>(
     keySerializer: options.callback<Serializer<unknown>>('keySerializer') ?? null,
     valueSerializer: options.callback<Serializer<unknown>>('valueSerializer') ?? null,
     interceptors: interceptors(options),
-    // Last, so that the user's code runs only for a producer that will exist.
+    // Last, so that the user's code runs only once every value has passed.
     partitioner: partitioner(options),
   }
+  checkProducerKeys(kafkaConfig, config ?? {}, settings, logger)
+  return settings
 }

@@ -1,0 +1,47 @@
+/** The options that each object takes. The compiler checks the lists against the typings. */
+import type { KafkaConfig, WireProducerConfig } from '../../index.js'
+
+export const CLIENT_KEYS = Object.keys({
+  brokers: 0,
+  ssl: 0,
+  sasl: 0,
+  clientId: 0,
+  connectionTimeout: 0,
+  authenticationTimeout: 0,
+  reauthenticationThreshold: 0,
+  requestTimeout: 0,
+  enforceRequestTimeout: 0,
+  retry: 0,
+  socketFactory: 0,
+  logLevel: 0,
+  logCreator: 0,
+} satisfies Record<keyof KafkaConfig, 0>)
+
+export const PRODUCER_KEYS = Object.keys({
+  createPartitioner: 0,
+  retry: 0,
+  metadataMaxAge: 0,
+  allowAutoTopicCreation: 0,
+  idempotent: 0,
+  transactionalId: 0,
+  transactionTimeout: 0,
+  maxInFlightRequests: 0,
+  clusterId: 0,
+  lingerMs: 0,
+  batchSize: 0,
+  bufferMemory: 0,
+  maxBlockMs: 0,
+  maxWaitingBytes: 0,
+  deliveryTimeoutMs: 0,
+  deliveryRetries: 0,
+  maxRequestSize: 0,
+  sendDefaults: 0,
+  compressionLevel: 0,
+  core: 0,
+  metadataMaxIdleMs: 0,
+  retryBackoffMs: 0,
+  connectionsMaxIdleMs: 0,
+  keySerializer: 0,
+  valueSerializer: 0,
+  interceptors: 0,
+} satisfies Record<keyof WireProducerConfig, 0>)
