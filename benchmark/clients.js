@@ -10,10 +10,11 @@ import {
   javaClassPath,
 } from './install.js'
 import { BENCHMARK, ROOT } from './paths.js'
+import { FEATURE_CLIENTS } from './workloads.js'
 
-const JVM_FLAGS = ['-XX:+UseParallelGC', '-Xmx1g', '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn']
+export const JVM_FLAGS = ['-XX:+UseParallelGC', '-Xmx1g', '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn']
 /** KafkaJS sets a negative timeout, which Node would report in the middle of the progress lines. */
-const QUIET_KAFKAJS = '--disable-warning=TimeoutNegativeWarning'
+export const QUIET_KAFKAJS = '--disable-warning=TimeoutNegativeWarning'
 
 const NODE_DRIVER = join(BENCHMARK, 'drivers', 'node', 'main.js')
 
@@ -43,7 +44,7 @@ export function defineClients({ base, nodeFlags, producerOptions }) {
     },
   })
 
-  /** A checkout's clients: `send()`, `write()`, and `send()` without the workload's feature. */
+  /** A checkout's clients: `send()` and `write()`. */
   function kafkawire(name, checkout, settings) {
     const variant = (label, supports, more) => {
       return {
@@ -59,14 +60,22 @@ export function defineClients({ base, nodeFlags, producerOptions }) {
     return {
       [name]: variant(name, () => true),
       [`${name}-write`]: variant(`${name} write()`, canWrite, { api: 'write' }),
-      [`${name}-plain`]: variant(`${name} without it`, ({ feature }) => Boolean(feature), { isPlain: true }),
     }
+  }
+
+  // A binary that does not load must fail the run, not pass the portable core off as the native one.
+  const ours = { producerOptions: { core: 'native', ...producerOptions } }
+
+  function withFeature([name, { label, job }]) {
+    const supports = ({ group }) => group === 'features'
+    const client = { label, install: () => checkBuilt(ROOT), supports, storesNothing: job.adapter === 'spanAlone' }
+    return [name, { ...client, ...node({ adapter: 'kafkaJsApi', checkout: ROOT, ...ours, ...job }) }]
   }
 
   let classPath
   return {
-    // A binary that does not load must fail the run, not pass the portable core off as the native one.
-    ...kafkawire('kafkawire', ROOT, { producerOptions: { core: 'native', ...producerOptions } }),
+    ...kafkawire('kafkawire', ROOT, ours),
+    ...Object.fromEntries(Object.entries(FEATURE_CLIENTS).map(withFeature)),
     'kafkawire-portable': {
       label: 'kafkawire portable',
       install: () => checkBuilt(ROOT),
@@ -80,7 +89,7 @@ export function defineClients({ base, nodeFlags, producerOptions }) {
       label: 'KafkaJS',
       install: () => installNodePeer('kafkajs'),
       supports: ({ compression, feature }) =>
-        ['none', 'gzip'].includes(compression) && [undefined, 'transaction', 'partitioner'].includes(feature),
+        ['none', 'gzip'].includes(compression) && [undefined, 'transaction', 'wrappedPartitioner'].includes(feature),
       ...node({ adapter: 'kafkaJsApi' }),
     },
     platformatic: {

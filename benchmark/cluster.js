@@ -75,8 +75,8 @@ export async function startCluster(brokerCount) {
   }
 }
 
-/** The program in null-broker/, which has no log. */
-export async function startNullBroker() {
+/** The program in null-broker/, which has no log. `setDelays` changes its commit time and link delay while it runs. */
+export async function startNullBroker(delays = {}) {
   const child = spawn(NULL_BROKER, { stdio: ['pipe', 'pipe', 'inherit'] })
   const closed = once(child, 'close')
   const address = await Promise.race([once(child.stdout, 'data'), closed.then(() => null)])
@@ -85,7 +85,9 @@ export async function startNullBroker() {
     child.stdin.end()
     await closed
   }
-  return { brokers: [String(address).trim()], logDirs: [], stop }
+  const setDelays = ({ commitMs = 0, linkMs = 0 }) => void child.stdin.write(`${commitMs} ${linkMs}\n`)
+  setDelays(delays)
+  return { brokers: [String(address).trim()], logDirs: [], setDelays, stop }
 }
 
 /** Lets other runs find `cluster` for as long as this process lives. */

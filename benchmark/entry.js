@@ -60,8 +60,8 @@ export class Entry {
     await this.#driver.stop()
     await this.#step(async () => {
       // A transaction's marker takes an offset too.
-      const offsetsPerRecord = workload.feature === 'transaction' && !client.isPlain ? 2 : 1
-      await this.#topics.verify(offsetsPerRecord * this.#driver.totalRecords)
+      const offsetsPerRecord = workload.feature === 'transaction' ? 2 : 1
+      await this.#topics.verify(client.storesNothing ? 0 : offsetsPerRecord * this.#driver.totalRecords)
       this.result.storedBytes = await this.#topics.storedBytesPerRecord()
     })
     await this.#topics.delete()

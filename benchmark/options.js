@@ -15,6 +15,8 @@ const FILTERS = {
   seconds: text,
   warmup: text,
   linger: text,
+  commit: text,
+  link: text,
   options: text,
   'node-flag': { ...text, multiple: true },
 }
@@ -37,7 +39,7 @@ const BENCHMARK_FLAGS = {
   'skip-build': toggle,
   help: toggle,
 }
-const FLAGS = { ...BENCHMARK_FLAGS, probes: text }
+const FLAGS = { ...BENCHMARK_FLAGS, probes: text, settings: text, publish: toggle }
 
 function parse(args, options) {
   try {
@@ -61,6 +63,9 @@ function parseObject(json) {
 export function readOptions(args, names = Object.keys(BENCHMARK_FLAGS)) {
   const flags = parse(args, Object.fromEntries(names.map((name) => [name, FLAGS[name]])))
   checkNames('broker', flags.broker === undefined ? [] : [flags.broker], ['kafka', 'null'])
+  if ((flags.commit ?? flags.link) !== undefined && flags.broker !== 'null') {
+    throw new UsageError('--commit and --link need --broker null.')
+  }
   function number(flag, what, isValid) {
     if (flags[flag] === undefined) return undefined
     const value = Number(flags[flag])
@@ -77,11 +82,19 @@ export function readOptions(args, names = Object.keys(BENCHMARK_FLAGS)) {
 
   return {
     isFiltered,
+    /** What a reader would type to measure the same, without the flags that name this machine's folders. */
+    command(program) {
+      const given = [...Object.keys(FILTERS), 'settings'].filter((flag) => flag in flags)
+      const words = given.flatMap((flag) => [flags[flag]].flat().map((value) => `--${flag}=${value}`))
+      return [program, ...(words.length > 0 ? ['--', ...words] : [])].join(' ')
+    },
     workloads: flags.workloads?.split(','),
     clients: flags.clients?.split(','),
     probes: flags.probes?.split(','),
+    settings: flags.settings?.split(','),
     broker: flags.broker,
-    rounds: count('rounds', 1) ?? 5,
+    delays: { commitMs: count('commit', 0) ?? 0, linkMs: count('link', 0) ?? 0 },
+    rounds: count('rounds', 1) ?? 3,
     seconds: duration('seconds') ?? 1,
     warmupSeconds: duration('warmup'),
     lingerMs: count('linger', 0),
@@ -92,6 +105,7 @@ export function readOptions(args, names = Object.keys(BENCHMARK_FLAGS)) {
     resume: flags.resume,
     render: path('render'),
     serve: flags.serve,
+    publish: flags.publish,
     skipBuild: flags['skip-build'],
     help: flags.help,
   }

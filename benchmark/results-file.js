@@ -31,7 +31,7 @@ export class ResultsFile {
       if (earlier[field] === setting[field]) continue
       throw new UsageError(`--resume needs the same ${field} as in ${out}: ${earlier[field]}, not ${setting[field]}.`)
     }
-    this.run = earlier
+    this.run = { ...earlier, commands: [...new Set([...earlier.commands, ...setting.commands])] }
   }
 
   /** Whether each of the workload's clients has a result there, and none of them failed. */

@@ -1,6 +1,5 @@
 /** `npm run benchmark`: builds, measures, prints, and after a full run writes the results into the docs. */
 import { mkdirSync, readFileSync } from 'node:fs'
-import { availableParallelism, cpus, totalmem, type } from 'node:os'
 import { join } from 'node:path'
 import { MissingPrerequisite } from '../tools/kafka/programs.mjs'
 import { installAndBuild } from '../scripts/lib/prepare.mjs'
@@ -8,15 +7,11 @@ import { UsageError, readOptions } from './options.js'
 import { BENCHMARK, CACHE } from './paths.js'
 import { choose, install } from './plan.js'
 import { writePools } from './records.js'
+import { describeMachine } from './report/figures.js'
 import { publish } from './report/publish.js'
 import { renderReport } from './report/tables.js'
 import { ResultsFile, hasFailure, readResults } from './results-file.js'
 import { estimateSeconds } from './timing.js'
-
-function describeMachine() {
-  const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`
-  return `${availableParallelism()} cores of ${cpus()[0].model.trim()}, ${memory}, ${type()} ${process.arch}`
-}
 
 async function main(options) {
   if (options.help) return console.log(readFileSync(join(BENCHMARK, 'README.md'), 'utf8'))
@@ -24,7 +19,7 @@ async function main(options) {
 
   const file = new ResultsFile(options, {
     date: new Date().toISOString().slice(0, 10),
-    command: ['npm run benchmark', ...(options.isFiltered ? ['--', ...process.argv.slice(2)] : [])].join(' '),
+    commands: [options.command('npm run benchmark')],
     machine: describeMachine(),
     node: process.versions.node,
     rounds: options.rounds,

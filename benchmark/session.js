@@ -24,8 +24,9 @@ export class Session {
   }
 
   async run() {
+    const { delays } = this.#options
     for (const sharing of groupBy(this.#options.workloads, ({ broker, brokerCount }) => broker + brokerCount)) {
-      const cluster = sharing[0].broker === 'null' ? await startNullBroker() : await this.warmCluster(sharing)
+      const cluster = sharing[0].broker === 'null' ? await startNullBroker(delays) : await this.warmCluster(sharing)
       try {
         for (const workload of sharing) await this.#runWorkload(cluster, workload)
       } finally {

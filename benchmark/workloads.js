@@ -53,6 +53,12 @@ const headline = group(
     'json-gzip': { ...compressed('gzip'), clients: FIELD },
     'json-lz4': compressed('lz4'),
     'json-zstd': compressed('zstd'),
+    transaction: {
+      ...serial,
+      title: 'serial, a transaction for each message',
+      feature: 'transaction',
+      clients: ['kafkawire', 'kafkajs'],
+    },
   },
 )
 
@@ -71,7 +77,7 @@ const ceiling = group(
   {
     single: { ...single, clients: WITH_BASE },
     event: { ...event, clients: WITH_BASE },
-    bulk,
+    bulk: { ...bulk, clients: WITH_BASE },
     headers: { ...bulk, title: 'bulk, 3 headers a record', headers: true },
     large: { title: '100 KB, 1 a call, 64 open', values: 'large', openCalls: 64 },
     partitions: { ...bulk, title: 'bulk, 2,000 partitions', partitions: 2000 },
@@ -79,22 +85,34 @@ const ceiling = group(
   },
 )
 
+/** The working copy with one thing changed in its job. They take turns with the plain call in the same rounds. */
+export const FEATURE_CLIENTS = {
+  'kafkawire-sendBatch': { label: '`sendBatch`', job: { feature: 'sendBatch' } },
+  'kafkawire-timeoutMs': { label: '`timeoutMs`', job: { feature: 'timeoutMs' } },
+  'kafkawire-serializer': { label: 'a pass-through serializer', job: { feature: 'serializer' } },
+  'kafkawire-partitioner': { label: 'a custom partitioner', job: { feature: 'partitioner' } },
+  'kafkawire-signal': { label: 'a shared signal', job: { feature: 'signal' } },
+  'kafkawire-interceptor': { label: 'an interceptor that adds a header', job: { feature: 'interceptor' } },
+  'kafkawire-two': { label: 'two messages a call', job: { perCall: 2 } },
+  'kafkawire-otel': { label: '`kafkawire/otel`, every span sampled', job: { feature: 'otel' } },
+  'kafkawire-otel-metrics': { label: 'the same with its metrics', job: { feature: 'otelMetrics' } },
+  'kafkawire-span': { label: 'that span alone, with no Kafka', job: { adapter: 'spanAlone' } },
+}
+
 const features = group(
   'features',
-  { clients: ['kafkawire', 'kafkawire-plain'], broker: 'null' },
-  {
-    serializer: { ...event, title: "event, `Serializers.json` against the caller's `JSON.stringify`" },
-    interceptor: { ...event, title: 'event, an interceptor that adds a header' },
-    otel: { ...event, title: 'event, `kafkawire/otel` with every span sampled' },
-    partitioner: { ...bulk, title: 'bulk, 1,000 partitions, a wrapped `DefaultPartitioner`', partitions: 1000 },
-    transaction: {
-      ...serial,
-      title: 'serial on Kafka, a transaction for each message',
-      broker: 'kafka',
-      clients: ['kafkawire', 'kafkawire-plain', 'kafkajs'],
-    },
-  },
-).map((workload) => ({ ...workload, feature: workload.name }))
+  { clients: ['kafkawire', 'base', ...Object.keys(FEATURE_CLIENTS)], broker: 'null' },
+  { features: single },
+)
+
+/** Pacing must not slow callers who each await their send, since nothing more comes while their requests are held. */
+const callers = group(
+  'callers',
+  { clients: ['kafkawire', 'base'] },
+  Object.fromEntries(
+    [1, 2, 10, 100].map((openCalls) => [`callers-${openCalls}`, { title: `100 B, ${openCalls} awaiting`, openCalls }]),
+  ),
+)
 
 /** Each changes one thing, to show whether a fast path serves only the published shapes. */
 const variations = group(
@@ -107,6 +125,13 @@ const variations = group(
     'non-ascii': { ...bulk, title: 'bulk, mixed scripts and emoji', values: 'unicode' },
     keyless: { ...bulk, title: 'bulk, no keys', keyed: false },
     topics: { ...bulk, title: 'bulk, 200 topics in turn', topicCount: 200, broker: 'null' },
+    'wrapped-partitioner': {
+      ...bulk,
+      title: 'bulk, 1,000 partitions, a wrapped `DefaultPartitioner`',
+      feature: 'wrappedPartitioner',
+      partitions: 1000,
+      broker: 'null',
+    },
     tls: { ...json, title: 'json over TLS', listener: 'tls' },
     delay: { ...bulk, title: 'bulk, 20 ms round trip', listener: 'proxy', roundTripMs: 20 },
     'three-brokers': { ...json, title: 'json, three replicas', brokerCount: 3 },
@@ -122,7 +147,7 @@ export const BROKER_WARMUP = { ...DEFAULTS, name: 'small requests', perCall: 6, 
 
 /** A name can be here twice, once for each broker. */
 export const PUBLISHED = [...headline, ...latency, ...ceiling, ...features]
-export const WORKLOADS = [...PUBLISHED, ...variations]
+export const WORKLOADS = [...PUBLISHED, ...callers, ...variations]
 
 export const needsKafka = ({ listener, brokerCount, feature }) =>
   listener !== 'plain' || brokerCount > 1 || feature === 'transaction'

@@ -1,5 +1,6 @@
 // A broker that checks each batch's CRC, counts its records and stores nothing, so that a producer meets only its own
-// limit. It listens on a free loopback port, prints the address, and ends when its input closes.
+// limit. It listens on a free loopback port, prints the address, and ends when its input closes. Each line of
+// input, `<commitMs> <linkMs>`, sets its delays.
 package main
 
 import (
@@ -30,7 +31,7 @@ func main() {
 	b := newBroker(listener.Addr().(*net.TCPAddr))
 	fmt.Println(listener.Addr())
 	go func() {
-		io.Copy(io.Discard, os.Stdin)
+		readDelays(os.Stdin)
 		os.Exit(0)
 	}()
 	for {
@@ -44,7 +45,8 @@ func main() {
 
 // serve answers one connection's requests in order, until the client leaves or sends what cannot be read.
 func serve(b *broker, conn net.Conn) {
-	defer conn.Close()
+	replies := newLink(conn)
+	defer replies.close()
 	input := bufio.NewReaderSize(conn, 64<<10)
 	var size [4]byte
 	var frame, reply []byte
@@ -70,10 +72,11 @@ func serve(b *broker, conn net.Conn) {
 		if response == nil {
 			continue
 		}
-		reply = encode(reply[:0], correlationID, response)
-		if _, err := conn.Write(reply); err != nil {
-			return
+		if request.Key() == kmsg.Produce.Int16() {
+			awaitCommit()
 		}
+		reply = encode(reply[:0], correlationID, response)
+		replies.send(reply)
 	}
 }
 

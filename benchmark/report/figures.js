@@ -1,4 +1,5 @@
 /** From a client's result in a workload to figures: the measures, medians, paired ratios, and how they are written. */
+import { availableParallelism, cpus, totalmem, type } from 'node:os'
 
 const MEASURES = {
   rate: (round) => round.records / round.seconds,
@@ -73,4 +74,9 @@ export function describeResult(result) {
 /** Empty unless a trial found something better than no linger and a thread for each core. */
 export function describeTuning({ tuning: { lingerMs, threads } }) {
   return [lingerMs > 0 && `linger ${lingerMs} ms`, threads > 0 && `${threads} thread`].filter(Boolean).join(', ')
+}
+
+export function describeMachine() {
+  const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`
+  return `${availableParallelism()} cores of ${cpus()[0].model.trim()}, ${memory}, ${type()} ${process.arch}`
 }

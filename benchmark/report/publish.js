@@ -9,7 +9,7 @@ import { renderPage } from './tables.js'
 const START = '<!-- results:start -->'
 const END = '<!-- results:end -->'
 
-const LEAST_ROUNDS = 5
+const LEAST_ROUNDS = 3
 
 /** A base build is a private yardstick, of no use to a reader. */
 function withoutBase(run) {

@@ -61,15 +61,13 @@ function ratioTable(clients, workloads) {
   )
 }
 
-function featureTable(workloads) {
-  const rows = workloads.map((workload) => {
-    const { kafkawire, 'kafkawire-plain': plain, kafkajs, base } = workload.results
-    const speeds = [kafkawire, plain, kafkajs, base].map((result) =>
-      !result ? '' : result.error ? 'failed' : speed(result),
-    )
-    return [titled(workload), ...speeds, formatRatio(pairedRatio(kafkawire, plain, 'rate'))]
-  })
-  return table(['workload', 'with it', 'without it', 'KafkaJS with it', 'base with it', 'with over without'], rows)
+function featureTable(clients, { results }) {
+  const rows = Object.entries(results).map(([name, result]) => [
+    name === 'kafkawire' ? 'the plain call' : clients[name].label,
+    result.error ? 'failed' : speed(result),
+    name === 'kafkawire' ? '' : formatRatio(pairedRatio(result, results.kafkawire, 'rate')),
+  ])
+  return table(['100 B, 1 a call, 1,000 calls open', 'rate (CPU)', 'over the plain call'], rows)
 }
 
 function baseTable(workloads) {
@@ -84,31 +82,6 @@ function baseTable(workloads) {
   return table(['workload', 'records a second', 'CPU per record', 'on the event loop', 'peak RSS', 'p99 latency'], rows)
 }
 
-/** By what a workload is judged, and whether more of it is better. */
-const JUDGED_BY = {
-  saturated: [['rate', 'rate', true]],
-  paced: [
-    ['p50Ms', 'p50 latency', false],
-    ['p99Ms', 'p99 latency', false],
-  ],
-}
-
-/** Where a peer is ahead in the median of the paired rounds. */
-function lossTable(clients, workloads) {
-  const rows = workloads.flatMap((workload) =>
-    Object.keys(workload.results)
-      .filter(isPeer)
-      .flatMap((peer) =>
-        JUDGED_BY[workload.rate > 0 ? 'paced' : 'saturated'].flatMap(([measure, label, isMoreBetter]) => {
-          const ratio = pairedRatio(workload.results.kafkawire, workload.results[peer], measure)
-          if (!ratio || (isMoreBetter ? ratio.median >= 1 : ratio.median <= 1)) return []
-          return [[located(workload), clients[peer].label, label, formatRatio(ratio)]]
-        }),
-      ),
-  )
-  return table(['workload', 'behind', 'in', "kafkawire's over the peer's"], rows)
-}
-
 function failureTable(clients, workloads) {
   const rows = workloads.flatMap((workload) =>
     Object.entries(workload.results)
@@ -118,12 +91,12 @@ function failureTable(clients, workloads) {
   return table(['workload', 'client', 'error'], rows)
 }
 
-function setting({ command, date, rounds, seconds, machine, broker, node, clients }) {
+function setting({ commands, date, rounds, seconds, machine, broker, node, clients }) {
   const versions = Object.entries(clients)
     .filter(([name]) => !/^(kafkawire|base)-/.test(name))
     .map(([, { label, version, missing }]) => (missing ? `${label} is missing (${missing})` : `${label} ${version}`))
   return [
-    `- **Run:** \`${command}\` on ${date}; medians of ${rounds} interleaved rounds of ${seconds} s`,
+    `- **Run:** \`${commands.join('`, then `')}\` on ${date}; medians of ${rounds} interleaved rounds of ${seconds} s`,
     `- **Machine:** ${machine}, shared by the producer and the broker`,
     ...(broker ? [`- **Broker:** ${broker}`] : []),
     `- **Clients:** Node ${node}; ${versions.join('; ')}`,
@@ -133,9 +106,9 @@ function setting({ command, date, rounds, seconds, machine, broker, node, client
 /** What docs/performance.md shows. */
 export function renderPage(run) {
   const { clients, workloads } = run
-  const features = workloads.filter(({ group }) => group === 'features')
+  const features = workloads.find(({ name }) => name === 'features')
   const paced = workloads.filter(({ rate }) => rate > 0)
-  const saturated = workloads.filter((workload) => !features.includes(workload) && !paced.includes(workload))
+  const saturated = workloads.filter(({ group, rate }) => group !== 'features' && rate === 0)
   const sized = saturated.filter(({ name, broker }) => SIZED[broker].includes(name))
   function rates(broker) {
     const chosen = saturated.filter((workload) => workload.broker === broker)
@@ -158,18 +131,11 @@ export function renderPage(run) {
     section(
       'What a feature costs',
       captioned(
-        'Rates and CPU as above, on the broker that stores nothing unless the row says Kafka.',
-        featureTable(features),
+        'Thousands of records a second and CPU microseconds per record, on the broker that stores nothing.',
+        features && featureTable(clients, features),
       ),
     ),
     section('Memory and size', captioned(SIZE_CAPTION, clientTable(clients, sized, located, size))),
-    section(
-      'Where it loses',
-      captioned(
-        'In speed; memory is in the table above. A range that spans 1 is close to a tie.',
-        lossTable(clients, workloads),
-      ),
-    ),
     section('Failed runs', captioned('These give no figure.', failureTable(clients, workloads))),
   )
 }
@@ -177,8 +143,9 @@ export function renderPage(run) {
 /** The page's tables, and then what is of use only to someone who is tuning. */
 export function renderReport(run) {
   const { clients, workloads } = run
+  const sized = workloads.filter(({ group }) => group !== 'features' && group !== 'callers')
   const details = paragraphs(
-    section('Memory and size, every workload', captioned(SIZE_CAPTION, clientTable(clients, workloads, located, size))),
+    section('Memory and size, every workload', captioned(SIZE_CAPTION, clientTable(clients, sized, located, size))),
     section("The peers' best settings", clientTable(clients, workloads, located, describeTuning)),
     section('Against the base build', captioned("The working copy's figure over the base's.", baseTable(workloads))),
     renderVerdicts(run),

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { join } from 'node:path'
 import { FEATURES } from './features.js'
+import { spanAlone } from './spans.js'
 
 const require = createRequire(import.meta.url)
 
@@ -19,7 +20,7 @@ async function kafkaJsApi(job) {
   const { Kafka, Partitioners, logLevel } = library
   const kafka = new Kafka({ brokers: job.brokers, ssl: tlsOptions(job), logLevel: logLevel.WARN })
   const compression = CODECS[job.compression]
-  const feature = FEATURES[job.feature]?.[job.isPlain ? 'without' : 'with']?.({ library, load, job }) ?? {}
+  const feature = FEATURES[job.feature]?.({ library, load, job }) ?? {}
   const producer = kafka.producer({
     createPartitioner: Partitioners.DefaultPartitioner,
     // Where `write()` gets its codec from.
@@ -30,7 +31,7 @@ async function kafkaJsApi(job) {
   await producer.connect()
   return {
     producer,
-    message: feature.message ?? kafkaJsMessage,
+    message: kafkaJsMessage,
     send: feature.sendWith?.(producer) ?? ((topic, messages) => producer.send({ topic, messages, compression })),
     close: () => producer.disconnect(),
   }
@@ -77,4 +78,4 @@ async function confluent(job, lingerMs) {
   }
 }
 
-export const ADAPTERS = { kafkaJsApi, platformatic, confluent }
+export const ADAPTERS = { kafkaJsApi, platformatic, confluent, spanAlone }

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs'
 
 /** Decodes each line by itself: `split` would give slices of one string, which cost more to write than flat ones. */
-function readPool(path, asBuffers) {
+export function readPool(path, asBuffers) {
   const bytes = readFileSync(path)
   const pool = []
   for (let start = 0, end; (end = bytes.indexOf('\n', start)) !== -1; start = end + 1) {
@@ -26,7 +26,6 @@ export class Load {
     this.#job = job
     this.#keys = job.keysFile ? readPool(job.keysFile, job.buffers) : [undefined]
     this.#values = readPool(job.valuesFile, job.buffers)
-    if (job.feature === 'serializer') this.#values = this.#values.map((json) => JSON.parse(json))
   }
 
   /** Keeps the job's calls open for that long, and resolves at the last answer. */
