@@ -89,7 +89,7 @@ test('a release depends on eight platform packages, each limited to its own plat
   ])
   const { optionalDependencies, dependencies, scripts } = mainManifest()
   t.deepEqual(optionalDependencies, Object.fromEntries(limits.map((line) => [line.split(' ')[0], manifest.version])))
-  t.deepEqual(Object.keys(dependencies), ['detect-libc', 'kafkajs-upstream', 'snappyjs'])
+  t.deepEqual(Object.keys(dependencies), ['detect-libc', 'jks-js', 'kafkajs-upstream', 'node-forge', 'snappyjs'])
   t.is(scripts, undefined)
 })
 
