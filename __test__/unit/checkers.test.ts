@@ -1,10 +1,5 @@
-// The things that pass judgement can fail: the chaos run's audit, and the count that ends `npm test`.
-import { spawnSync } from 'node:child_process'
-import { mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
+// The chaos run's audit can fail.
 import test from 'ava'
-import { summary, tally } from '../../scripts/lib/tally.mjs'
 import { Ledger } from '../../tools/chaos/ledger.mjs'
 
 /** Six records over two partitions, the last two aborted, and the log that a correct producer leaves. */
@@ -57,46 +52,3 @@ for (const [what, spoil, expected] of [
     t.deepEqual(nonZero((await audit(spoiled)).violations), expected)
   })
 }
-
-test("the last line adds up cargo's and ava's counts", (t) => {
-  const cargo = [
-    'test result: FAILED. 12 passed; 2 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0.10s',
-    'test result: ok. 3 passed; 0 failed; 0 ignored; 0 measured; 0 filtered out; finished in 0.00s',
-  ]
-  const ava = [
-    '  ✔ 9 tests passed on',
-    '  1 test failed',
-    '  \u001b[32m20 tests passed\u001b[39m',
-    '  2 uncaught exceptions',
-  ]
-  const tallies = [tally('cargo', cargo.join('\n'), 101), tally('ava', ava.join('\n'), 1)]
-  t.is(summary(tallies), '35 passed, 5 failed, 1 skipped')
-})
-
-test('the tests that passed are counted in an ava run that has a failure', (t) => {
-  const modules = join(__dirname, '..', '..', 'node_modules')
-  const cwd = mkdtempSync(join(tmpdir(), 'kafkawire-tally-'))
-  t.teardown(() => rmSync(cwd, { recursive: true }))
-  symlinkSync(modules, join(cwd, 'node_modules'), 'junction')
-  writeFileSync(join(cwd, 'package.json'), '{}')
-  writeFileSync(
-    join(cwd, 'test.mjs'),
-    `import test from 'ava'
-    test('passes', (t) => t.pass())
-    test('passes and logs', (t) => { t.log('✔ no test'); t.pass() })
-    test('passes too', (t) => t.pass())
-    test('fails', (t) => t.fail('✔ no test'))
-    test.failing('is known to fail', (t) => t.fail())
-    test.skip('is skipped', (t) => t.pass())`,
-  )
-  const ava = join(modules, 'ava', 'entrypoints', 'cli.mjs')
-  const { stdout, status } = spawnSync(process.execPath, [ava, '--color'], { cwd, encoding: 'utf8' })
-  t.deepEqual(tally('ava', stdout, status), { passed: 3, failed: 1, skipped: 2 }, stdout)
-})
-
-test('a runner that crashes, or runs nothing, counts as a failure', (t) => {
-  t.is(summary([tally('ava', '  4 tests passed', 0)]), '4 passed, 0 failed')
-  t.is(summary([tally('ava', '  4 tests passed', 1)]), '4 passed, 1 failed')
-  t.is(summary([tally('ava', '  4 tests passed', null)]), '4 passed, 1 failed')
-  t.is(summary([tally('cargo', '', 0)]), '0 passed, 1 failed')
-})

@@ -9,7 +9,7 @@ import { buildLookalike } from '../build-lookalike.mjs'
 import { ROOT, heading } from '../lib/prepare.mjs'
 import { mainManifest, platformManifest } from './manifests.mjs'
 import { noticesFor } from './notices.mjs'
-import { BINARIES, TARBALLS } from './targets.mjs'
+import { BINARIES, TARBALLS, manifest } from './targets.mjs'
 
 /** Inside the checkout, so that the compiler finds node_modules. */
 const STAGE = join(TARBALLS, '..', 'stage')
@@ -59,7 +59,8 @@ const filesIn = (folder, ending) =>
 
 /** Compiled afresh, so that nothing left over in the checkout's dist is published. */
 async function packMain() {
-  const manual = ['CONTRIBUTING.md', 'benchmark/README.md', ...filesIn('docs', ''), ...filesIn('examples', '')]
+  const pages = manifest.files.filter((file) => file.endsWith('.md'))
+  const manual = [...pages, ...filesIn('docs', ''), ...filesIn('examples', '')]
   const sources = ['index.d.ts', 'types', 'src', 'src-ts', 'tsconfig.json']
   const folder = stage(mainManifest(), ['README.md', ...manual, ...sources])
   cpSync(join(BINARIES, 'binding.d.ts'), join(folder, 'native', 'binding.d.ts'))
