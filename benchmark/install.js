@@ -72,13 +72,13 @@ export async function javaClassPath() {
   return [JAVA_CLASSES, ...jars.map((name) => join(folder, name))].join(delimiter)
 }
 
-export async function installJava(classPath) {
+export async function installJava(classPath, source = join(BENCHMARK, 'drivers', 'java', 'Driver.java')) {
   requireJava('javac')
-  await runQuietly('javac', ['-cp', classPath, '-d', JAVA_CLASSES, join(BENCHMARK, 'drivers', 'java', 'Driver.java')])
+  await runQuietly('javac', ['-cp', classPath, '-d', JAVA_CLASSES, source])
   return `${kafkaVersion()} on Java ${/version "(.+?)"/.exec(probe('java -version'))[1]}`
 }
 
-async function buildWithGo(program, source) {
+export async function buildWithGo(program, source) {
   if (probe('go version') === null) {
     throw new MissingPrerequisite('Go is needed, and `go` is not on the PATH. Get it from https://go.dev/dl.')
   }
@@ -87,8 +87,8 @@ async function buildWithGo(program, source) {
 
 export const buildNullBroker = () => buildWithGo(NULL_BROKER, './null-broker')
 
-export async function installFranzGo() {
-  await buildWithGo(GO_DRIVER, './drivers/go')
-  const build = probe(`go version -m "${GO_DRIVER}"`)
+export async function installFranzGo(program = GO_DRIVER, source = './drivers/go') {
+  await buildWithGo(program, source)
+  const build = probe(`go version -m "${program}"`)
   return `${/franz-go\tv(\S+)/.exec(build)[1]} on Go ${/: go(\S+)/.exec(build)[1]}`
 }

@@ -1,7 +1,7 @@
 /** The command line, checked. README.md explains each flag. */
-import { join, resolve } from 'node:path'
+import { resolve } from 'node:path'
 import { parseArgs } from 'node:util'
-import { CACHE } from './paths.js'
+import { MissingPrerequisite } from '../tools/kafka/programs.mjs'
 
 const text = { type: 'string' }
 const toggle = { type: 'boolean' }
@@ -23,6 +23,16 @@ const FILTERS = {
 
 export class UsageError extends Error {}
 
+/** A mistake in the flags and a missing program need no stack trace. */
+export async function runCommand(command) {
+  try {
+    await command()
+  } catch (error) {
+    console.error(error instanceof UsageError || error instanceof MissingPrerequisite ? error.message : error)
+    process.exit(1)
+  }
+}
+
 /** Throws unless every name is known. */
 export function checkNames(flag, names, known) {
   const unknown = names?.find((name) => !known.includes(name))
@@ -39,7 +49,7 @@ const BENCHMARK_FLAGS = {
   'skip-build': toggle,
   help: toggle,
 }
-const FLAGS = { ...BENCHMARK_FLAGS, probes: text, settings: text, publish: toggle }
+const FLAGS = { ...BENCHMARK_FLAGS, probes: text, settings: text }
 
 function parse(args, options) {
   try {
@@ -101,11 +111,10 @@ export function readOptions(args, names = Object.keys(BENCHMARK_FLAGS)) {
     base: path('base'),
     producerOptions: flags.options === undefined ? undefined : parseObject(flags.options),
     nodeFlags: flags['node-flag'] ?? [],
-    out: path('out') ?? join(CACHE, isFiltered && !flags.resume ? 'last-run.json' : 'full-run.json'),
+    out: path('out'),
     resume: flags.resume,
     render: path('render'),
     serve: flags.serve,
-    publish: flags.publish,
     skipBuild: flags['skip-build'],
     help: flags.help,
   }

@@ -1,9 +1,8 @@
 /** `npm run benchmark`: builds, measures, prints, and after a full run writes the results into the docs. */
 import { mkdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { MissingPrerequisite } from '../tools/kafka/programs.mjs'
 import { installAndBuild } from '../scripts/lib/prepare.mjs'
-import { UsageError, readOptions } from './options.js'
+import { readOptions, runCommand } from './options.js'
 import { BENCHMARK, CACHE } from './paths.js'
 import { choose, install } from './plan.js'
 import { writePools } from './records.js'
@@ -17,6 +16,7 @@ async function main(options) {
   if (options.help) return console.log(readFileSync(join(BENCHMARK, 'README.md'), 'utf8'))
   if (options.render) return publish(readResults(options.render))
 
+  options.out ??= join(CACHE, options.isFiltered && !options.resume ? 'last-run.json' : 'full-run.json')
   const file = new ResultsFile(options, {
     date: new Date().toISOString().slice(0, 10),
     commands: [options.command('npm run benchmark')],
@@ -51,9 +51,4 @@ async function main(options) {
   if (!options.isFiltered) await publish(file.run)
 }
 
-try {
-  await main(readOptions(process.argv.slice(2)))
-} catch (error) {
-  console.error(error instanceof UsageError || error instanceof MissingPrerequisite ? error.message : error)
-  process.exit(1)
-}
+await runCommand(() => main(readOptions(process.argv.slice(2))))

@@ -19,8 +19,11 @@ export class Lab {
 
   /** The exports of the build under test, loaded on first use. */
   get library() {
-    return this.#require('kafkawire')
+    return this.load('kafkawire')
   }
+
+  /** Any package, as that build finds it. */
+  load = (name) => this.#require(name)
 
   /** Resolves to a connected producer that logs nothing. */
   async connect(options = {}, clientOptions = {}) {

@@ -5,11 +5,14 @@ import { getHeapStatistics } from 'node:v8'
 
 export const MIB = 2 ** 20
 
-export async function liveHeapMib() {
+const collect = () => globalThis.gc({ type: 'major', execution: 'sync', flavor: 'last-resort' })
+
+/** With `atOnce` the event loop gets no turn, in which the producer could let go of what it holds now. */
+export async function liveHeapMib({ atOnce = false } = {}) {
   // Buffers are freed a moment after the collection that finds them dead.
   for (let pass = 0; pass < 2; pass++) {
-    globalThis.gc({ type: 'major', execution: 'sync', flavor: 'last-resort' })
-    await sleep(50)
+    collect()
+    if (!atOnce) await sleep(50)
   }
   return getHeapStatistics().used_heap_size / MIB
 }
@@ -20,15 +23,15 @@ export const peakRssMib = () => process.resourceUsage().maxRSS / 1024
  * Live heap plus native memory. RSS alone would follow V8's young generation, so the heap's pages are taken out of it
  * and only the live objects are put back.
  */
-async function heldMib() {
-  const liveMib = await liveHeapMib()
+async function heldMib(options) {
+  const liveMib = await liveHeapMib(options)
   return liveMib + (process.memoryUsage.rss() - getHeapStatistics().total_physical_size) / MIB
 }
 
 /** Resolves to a function that gives the MiB which the process holds beyond what it holds now. */
 export async function watchMemory() {
   const startMib = await heldMib()
-  return async () => (await heldMib()) - startMib
+  return async (options) => (await heldMib(options)) - startMib
 }
 
 /** Of all the process's threads. */

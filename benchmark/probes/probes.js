@@ -7,12 +7,14 @@
  * - `nodeFlags` and `limitSeconds` are for its process.
  */
 import * as calls from './cases/calls.js'
+import * as failing from './cases/failing.js'
 import * as growth from './cases/growth.js'
 import * as isolation from './cases/isolation.js'
+import * as limits from './cases/limits.js'
 import * as outage from './cases/outage.js'
 import * as steady from './cases/steady.js'
 
-const GROUPS = { calls, steady, outage, isolation, growth }
+const GROUPS = { calls, steady, outage, limits, failing, isolation, growth }
 
 export const PROBES = Object.entries(GROUPS).flatMap(([group, { probes }]) =>
   Object.entries(probes).map(([name, probe]) => ({ name, group, ...probe })),

@@ -1,7 +1,6 @@
 /** `npm run probe`: runs each probe on the working copy, and on `--base` if given, and prints them side by side. */
 import { installAndBuild } from '../../scripts/lib/prepare.mjs'
-import { MissingPrerequisite } from '../../tools/kafka/programs.mjs'
-import { UsageError, checkNames, readOptions } from '../options.js'
+import { checkNames, readOptions, runCommand } from '../options.js'
 import { ROOT } from '../paths.js'
 import { PROBES } from './probes.js'
 import { renderProbes } from './table.js'
@@ -31,9 +30,4 @@ async function main(options) {
   if (runs.some(({ results }) => results.kafkawire.error)) process.exitCode = 1
 }
 
-try {
-  await main(readOptions(process.argv.slice(2), ['probes', 'base', 'node-flag', 'skip-build', 'help']))
-} catch (error) {
-  console.error(error instanceof UsageError || error instanceof MissingPrerequisite ? error.message : error)
-  process.exit(1)
-}
+await runCommand(() => main(readOptions(process.argv.slice(2), ['probes', 'base', 'node-flag', 'skip-build', 'help'])))

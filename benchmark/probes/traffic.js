@@ -32,12 +32,23 @@ export function writeUntilFull(producer, record, onSettled = () => {}) {
 const ENOUGH_FAILURES = 10_000
 
 /** Makes calls and awaits none, `perTurn` in each turn of the event loop. The tally goes on counting rejections. */
-export async function flood(callCount, call, perTurn = 10) {
+export async function flood(callCount, call, perTurn = 10, enoughFailures = ENOUGH_FAILURES) {
   const tally = { failedCount: 0 }
   const countFailure = () => void tally.failedCount++
-  for (let index = 1; index <= callCount && tally.failedCount < ENOUGH_FAILURES; index++) {
+  for (let index = 1; index <= callCount && tally.failedCount < enoughFailures; index++) {
     call().catch(countFailure)
     if (index % perTurn === 0) await nextTurn()
   }
   return tally
+}
+
+export const STOP = ['stopBroker', 1]
+export const STALL = ['delay', 'Produce', 600_000, { times: Infinity }]
+
+/** Resolves to a producer that knows the topic "orders", and whose broker has since met the fault. */
+export async function connectBefore(lab, fault, options) {
+  const producer = await lab.connect(options)
+  await sendOne(producer, 'orders')
+  await lab.order(fault)
+  return producer
 }

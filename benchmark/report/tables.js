@@ -91,9 +91,10 @@ function failureTable(clients, workloads) {
   return table(['workload', 'client', 'error'], rows)
 }
 
-function setting({ commands, date, rounds, seconds, machine, broker, node, clients }) {
+/** `isListed` picks the clients whose versions are given. */
+export function describeRun({ commands, date, rounds, seconds, machine, broker, node, clients }, isListed) {
   const versions = Object.entries(clients)
-    .filter(([name]) => !/^(kafkawire|base)-/.test(name))
+    .filter(([name]) => isListed(name))
     .map(([, { label, version, missing }]) => (missing ? `${label} is missing (${missing})` : `${label} ${version}`))
   return [
     `- **Run:** \`${commands.join('`, then `')}\` on ${date}; medians of ${rounds} interleaved rounds of ${seconds} s`,
@@ -118,7 +119,7 @@ export function renderPage(run) {
     )
   }
   return paragraphs(
-    setting(run),
+    describeRun(run, (name) => !/^(kafkawire|base)-/.test(name)),
     section('On Kafka', rates('kafka')),
     section('On a broker that stores nothing', rates('null')),
     section(

@@ -1,7 +1,7 @@
 /** Memory while the broker takes nothing, and what it costs to fail a full buffer. */
 import { setTimeout as sleep } from 'node:timers/promises'
 import { MIB, liveHeapMib, longestStallMs, peakRssMib, watchMemory } from '../meters.js'
-import { VALUE, flood, freshText, sendOne, times, writeUntilFull } from '../traffic.js'
+import { STALL, STOP, VALUE, connectBefore, flood, freshText, sendOne, times, writeUntilFull } from '../traffic.js'
 
 const cluster = { topics: { orders: 6 } }
 
@@ -15,17 +15,6 @@ const withinBothLimits = {
   held: heldAtMost(1.25 * (BUFFER_MIB + WAITING_MIB)),
   rise: RISE,
   failed: { label: 'calls failed' },
-}
-
-const STOP = ['stopBroker', 1]
-const STALL = ['delay', 'Produce', 600_000, { times: Infinity }]
-
-/** Resolves to a producer that knows the topic, and whose broker has since met the fault. */
-async function connectBefore(lab, fault, options) {
-  const producer = await lab.connect(options)
-  await sendOne(producer, 'orders')
-  await lab.order(fault)
-  return producer
 }
 
 /** `call(producer)` makes one call, which nobody awaits. */

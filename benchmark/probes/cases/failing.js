@@ -1,0 +1,90 @@
+/** Whether failing costs more than succeeding. */
+import { setTimeout as sleep } from 'node:timers/promises'
+import { cpuMsOf, longestStallMs } from '../meters.js'
+import { STOP, VALUE, connectBefore, freshText, sendOne, times } from '../traffic.js'
+
+const cluster = { topics: { orders: 1 } }
+const DAY_MS = 86_400_000
+
+const countRejected = (outcomes) => outcomes.filter(({ status }) => status === 'rejected').length
+
+export const probes = {
+  'bad-records': {
+    title: 'the broker refuses every tenth of 2,000 calls, with a round trip of 10 ms and a delivery timeout of 10 s',
+    cluster,
+    figures: { failed: { label: 'good calls that failed', atMost: 0 }, took: { label: 'ms until all had settled' } },
+    async run(lab) {
+      const slow = ['delay', 'Produce', 10, { times: Infinity }]
+      const producer = await connectBefore(lab, slow, { deliveryTimeoutMs: 10_000 })
+      const tomorrow = { timestamp: String(Date.now() + DAY_MS) }
+      const startMs = performance.now()
+      const outcomes = await Promise.allSettled(
+        times(2000, (index) => sendOne(producer, 'orders', index % 10 ? {} : tomorrow)),
+      )
+      const failed = countRejected(outcomes.filter((_, index) => index % 10))
+      await lab.report({ failed, took: performance.now() - startMs })
+    },
+  },
+
+  'gzip-timeouts': {
+    title: 'the broker stops; for 4 s, 4,000 gzip sends of 1 KB a second each time out after a second',
+    cluster,
+    figures: { cpu: { label: 'CPU seconds for each second', atMost: 0.5 }, failed: { label: 'calls failed' } },
+    async run(lab) {
+      const producer = await connectBefore(lab, STOP)
+      const compression = lab.library.CompressionTypes.GZIP
+      const send = () =>
+        producer.send({
+          topic: 'orders',
+          messages: [{ value: freshText(1000) }],
+          compression,
+          signal: AbortSignal.timeout(1000),
+        })
+      let failed = 0
+      const cpuMs = await cpuMsOf(async () => {
+        const calls = []
+        for (const startMs = performance.now(); calls.length < 16_000; await sleep(5)) {
+          const due = Math.min(16_000, 4 * (performance.now() - startMs))
+          while (calls.length < due) calls.push(send().catch(() => failed++))
+        }
+        // The timers of these signals do not keep the process alive.
+        await Promise.all([...calls, sleep(1100)])
+      })
+      await lab.report({ cpu: cpuMs / 4000, failed })
+    },
+  },
+
+  'mass-abort': {
+    title: 'the broker stops; one signal aborts 100,000 sends',
+    cluster,
+    figures: {
+      stall: { label: 'longest stall, ms', atMost: 100 },
+      failed: { label: 'calls failed', atLeast: 100_000 },
+    },
+    async run(lab) {
+      const producer = await connectBefore(lab, STOP)
+      const controller = new AbortController()
+      const { signal } = controller
+      const send = () => producer.send({ topic: 'orders', messages: [{ value: VALUE }], signal })
+      const settled = Promise.allSettled(times(100_000, send))
+      await sleep(200)
+      const stall = await longestStallMs(() => (controller.abort(), settled))
+      await lab.report({ stall, failed: countRejected(await settled) })
+    },
+  },
+
+  'oversized-calls': {
+    title: 'a second call of 30 MB, to a broker that has refused batches above 1 MB',
+    cluster,
+    figures: { sent: { label: 'MB on the wire', atMost: 1.25 * 30 } },
+    async run(lab) {
+      const producer = await lab.connect()
+      const send = () => producer.send({ topic: 'orders', messages: times(3000, () => ({ value: freshText(10_000) })) })
+      const sentMb = () => producer.metrics().producer['outgoing-byte-total'] / 1e6
+      await send()
+      const beforeMb = sentMb()
+      await send()
+      await lab.report({ sent: sentMb() - beforeMb })
+    },
+  },
+}
