@@ -57,8 +57,8 @@ export interface ProducerHealth {
    */
   status: 'ok' | 'degraded' | 'down' | 'closed'
   /**
-   * Why the status is not `ok`: `not-connected`, `fenced`, `brokers-unreachable`, `retrying`, `buffer-full`, `stalled`
-   * or `not-deduplicated`.
+   * Why the status is not `ok`: `not-connected`, `fenced`, `brokers-unreachable`, `authentication-failed`, `retrying`,
+   * `buffer-full`, `stalled` or `not-deduplicated`.
    */
   reasons: string[]
   /** What encodes the records: the Rust addon, or the TypeScript that stands in where that cannot be loaded. */

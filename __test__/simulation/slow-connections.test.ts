@@ -7,6 +7,7 @@ async function withHandshakesOf(t, handshakeMs, client = {}) {
   const scene = await simulate(t, {
     world: { brokers: 3, topics: { orders: 3 } },
     client: { ssl: true, ...client },
+    maxBlockMs: 300_000,
     connected: false,
   })
   const { world } = scene
@@ -40,7 +41,7 @@ test("by default a handshake of 9 s connects within connect()'s retries", async 
 })
 
 test('the default limit stops growing at 10 s', async (t) => {
-  const { producer, failure } = await withHandshakesOf(t, 11_000, { brokers: ['broker-1.invalid:9092'] })
+  const { producer, failure } = await withHandshakesOf(t, 11_000)
   t.regex((await failure(producer.connect())).message, /within 10000 ms.*allow a longer "connectionTimeout"/)
 })
 

@@ -104,6 +104,11 @@ export class NetworkClient implements Network {
     return Math.max(...peers.map((peer) => peer?.connection?.throttledUntilMs ?? -Infinity))
   }
 
+  callerGaveUp(nodeId: number | null): void {
+    const peers = nodeId === null ? [...this.#peers.values(), this.#bootstrap.current] : [this.#peers.get(nodeId)]
+    for (const peer of peers) peer?.connection?.callerGaveUp()
+  }
+
   poll(nowMs: number): number {
     if (nowMs >= this.#anyWantedAtMs) {
       this.#anyWantedAtMs = Infinity

@@ -4,7 +4,7 @@
  */
 import { exponentialBackoffMs } from '../common/backoff.js'
 import type { Api } from '../protocol/api.js'
-import { Metadata, type MetadataResponse } from '../protocol/messages.js'
+import { Metadata, Produce, type MetadataResponse } from '../protocol/messages.js'
 import type { Channel, NetworkOptions, RequestHandler, RequestInfo } from './contract.js'
 import {
   type Circumstances,
@@ -15,6 +15,7 @@ import {
   unfinishedLogin,
   unreadableReplyError,
 } from './diagnosis.js'
+import type { DroppedWatch } from './dropped-watch.js'
 import type { KnownCluster } from './known-cluster.js'
 import type { Negotiator, VersionRanges } from './negotiation.js'
 import { Pipeline } from './pipeline.js'
@@ -37,8 +38,8 @@ const CONFIRMING_VERSION = 6
 /** `draining` waits for the requests in flight, since nothing may share the connection with `renewing`. */
 export type Phase = 'dialling' | 'negotiating' | 'authenticating' | 'ready' | 'draining' | 'renewing' | 'closed'
 
-/** What a connection that was ready is closed for, if that is more than a passing fault. */
-export type Suspicion = 'version-too-new' | 'other-cluster' | null
+/** What a connection is closed for, if that is more than a passing fault. */
+export type Suspicion = 'version-too-new' | 'other-cluster' | 'bad-login' | 'dropped' | null
 
 /** What all connections of one client share. */
 export interface Shared {
@@ -64,6 +65,7 @@ export interface Endpoint {
   readonly failures: number
   readonly hangUps: number
   readonly hasBeenReady: boolean
+  readonly droppedWatch: DroppedWatch
   onReady(): void
   /** Called before the requests in flight are failed. `error` is null if nothing went wrong. */
   onClosed(error: Error | null, phase: Phase, suspicion: Suspicion): void
@@ -113,6 +115,7 @@ export class Connection implements Channel {
       onConnect: () => this.#negotiate(),
       onData: (chunk) => {
         if (this.#phase === 'negotiating') this.#opening ??= chunk
+        endpoint.droppedWatch.endDoubt()
         this.#pipeline.receive(chunk)
       },
       onLost: (loss) => {
@@ -128,8 +131,9 @@ export class Connection implements Channel {
     const owner = {
       nodeId: this.nodeId,
       address: this.address,
-      onProgress: (answered: RequestInfo | null) => {
+      onProgress: (answered: RequestInfo | null, durationMs: number) => {
         this.#idle.restart()
+        if (answered?.apiKey === Produce.key) endpoint.droppedWatch.produceAnswered(durationMs)
         if (answered) shared.stepDown.answered(answered)
         if (answered && this.#usedSinceReady) this.#hasWorked = shared.hasWorked = true
       },
@@ -183,7 +187,8 @@ export class Connection implements Channel {
 
   /** Whether a request may be sent now. Asking closes a connection that is too old, or starts a renewal that is due. */
   prepare(nowMs: number): boolean {
-    if (this.#phase !== 'ready') return false
+    // A request that followed the others on a dropped connection would be in doubt with them.
+    if (this.#phase !== 'ready' || this.#endpoint.droppedWatch.leftMs < Infinity) return false
     const session = this.#isFresh() ? null : this.#session
     const hasEnded = session !== null && session.leftMs <= 0
     if (this.idleLeftMs() <= 0 || (hasEnded && this.inFlight === 0)) {
@@ -195,6 +200,14 @@ export class Connection implements Channel {
     return this.#phase === 'ready' && this.inFlight < this.#options.maxInFlightRequests
   }
 
+  /** Silence means nothing if no reply is owed, or if the broker has announced a pause. */
+  callerGaveUp(): void {
+    const { nowMs, wake } = this.#options
+    if (!this.isEstablished || this.#pipeline.unanswered.length === 0 || nowMs() < this.throttledUntilMs) return
+    this.#endpoint.droppedWatch.callerGaveUp()
+    wake()
+  }
+
   /** Infinity unless the connection is idle. */
   idleLeftMs(): number {
     if (this.#phase !== 'ready' || this.inFlight > 0) return Infinity
@@ -202,17 +215,22 @@ export class Connection implements Channel {
   }
 
   poll(nowMs: number): number {
+    const { droppedWatch } = this.#endpoint
     if (nowMs > this.#stepDeadlineMs + LATE_MS && this.#spareTurns-- > 0) this.#stepDeadlineMs = nowMs + LATE_MS
     if (nowMs >= this.#pipeline.deadlineMs) {
       this.#close(this.#pipeline.timeoutError())
     } else if (nowMs >= this.#stepDeadlineMs) {
       this.#close(this.#phase === 'dialling' ? this.#dialTimedOut() : setupTimeoutError(this.#circumstances()))
+    } else if (droppedWatch.leftMs <= 0) {
+      droppedWatch.replaced()
+      const detail = `: its caller gave up, and ${this.address} has said nothing since. Replacing the connection`
+      this.#close(this.#pipeline.timeoutError(detail), 'dropped')
     } else if (this.idleLeftMs() <= 0) {
       this.close()
     } else {
       this.#handOverIfDrained()
     }
-    return Math.min(this.#pipeline.deadlineMs, this.#stepDeadlineMs)
+    return Math.min(this.#pipeline.deadlineMs, this.#stepDeadlineMs, nowMs + droppedWatch.leftMs)
   }
 
   close(): void {
@@ -273,7 +291,7 @@ export class Connection implements Channel {
     try {
       this.#session = await this.#authenticate()
     } catch (error) {
-      return this.#close(error as Error)
+      return this.#close(error as Error, 'bad-login')
     }
     this.#shared.negotiator.checkIdentity(this, (error) => (error ? this.#close(error) : this.#confirmCluster()))
   }

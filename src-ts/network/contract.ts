@@ -62,6 +62,11 @@ export interface Network {
   obstacle(nodeId: number | null): string | null
   /** Until when this node, or with null any broker, has asked to be sent nothing (KIP-219). May be in the past. */
   throttledUntilMs(nodeId: number | null): number
+  /**
+   * A send was aborted or timed out while it waited for this node, or with null for any broker. A connection that owes
+   * a reply and stays silent after that is replaced, since it may have been dropped.
+   */
+  callerGaveUp(nodeId: number | null): void
   /** Acts on the timeouts that have passed, and returns when to be polled next (Infinity for never). */
   poll(nowMs: number): number
   /** When a connection will have been idle for too long: a time to poll at, with no work under way until then. */
@@ -74,6 +79,8 @@ export interface BrokerState extends BrokerAddress {
   /** `unreachable`: the last attempt to connect failed, or a request timed out, and nothing has succeeded since. */
   readonly state: 'idle' | 'connecting' | 'ready' | 'unreachable'
   readonly inFlight: number
+  /** Why it is `unreachable`: the broker answered, but refused the credentials, or none could be had. */
+  readonly hasLoginFailed: boolean
 }
 
 export interface NetworkOptions {

@@ -3,6 +3,7 @@ import { exponentialBackoffMs } from '../common/backoff.js'
 import { KafkaJSConnectionError, KafkaJSRequestTimeoutError } from '../common/errors.js'
 import { Connection, type Endpoint, type Phase, type Shared, type Suspicion } from './connection.js'
 import type { BrokerAddress, BrokerState, NetworkOptions } from './contract.js'
+import { DroppedWatch } from './dropped-watch.js'
 
 const RECONNECT_BACKOFF_MS = 50
 const MAX_RECONNECT_BACKOFF_MS = 1000
@@ -22,6 +23,7 @@ export class Peer implements Endpoint {
   readonly host: string
   readonly port: number
   readonly address: string
+  readonly droppedWatch: DroppedWatch
   connection: Connection | null = null
   failures = 0
   hangUps = 0
@@ -34,6 +36,7 @@ export class Peer implements Endpoint {
   #retryAtMs = -Infinity
   /** Why the last attempt to connect failed. Null once one has succeeded. */
   #lastError: Error | null = null
+  #hasLoginFailed = false
   readonly #shared: Shared
   readonly #onConnectFailure: (peer: Peer, error: Error) => void
 
@@ -46,6 +49,7 @@ export class Peer implements Endpoint {
     this.host = host
     this.port = port
     this.address = host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`
+    this.droppedWatch = new DroppedWatch(shared.options.runtime)
     this.#shared = shared
     this.#onConnectFailure = onConnectFailure
   }
@@ -64,6 +68,7 @@ export class Peer implements Endpoint {
       port,
       state: connection?.isEstablished ? 'ready' : waiting,
       inFlight: connection?.inFlight ?? 0,
+      hasLoginFailed: this.#hasLoginFailed,
     }
   }
 
@@ -106,7 +111,7 @@ export class Peer implements Endpoint {
 
   onReady(): void {
     this.failures = this.hangUps = 0
-    this.isUnreachable = false
+    this.isUnreachable = this.#hasLoginFailed = false
     this.hasBeenReady = true
     this.#lastError = null
   }
@@ -115,9 +120,13 @@ export class Peer implements Endpoint {
     const { options } = this.#shared
     const extra = { broker: this.address, clientId: options.client.clientId }
     this.connection = null
+    this.droppedWatch.endDoubt()
     if (!error) {
       // Only a broker that hangs up as soon as it is dialled is held back by this.
       this.#retryAtMs = this.lastDialMs + RECONNECT_BACKOFF_MS
+    } else if (suspicion === 'dropped') {
+      // Nothing speaks against the broker itself, so it is dialled again at once.
+      options.logger.namespace('Connection').warn(error.message, extra)
     } else if (phase === 'renewing') {
       // A new connection may well succeed, for one if the principal has changed, and will report it if not.
       options.logger
@@ -133,6 +142,7 @@ export class Peer implements Endpoint {
     } else {
       if (phase === 'negotiating' && error instanceof KafkaJSConnectionError) this.hangUps++
       this.isUnreachable = true
+      this.#hasLoginFailed = suspicion === 'bad-login'
       this.#lastError = error
       this.#retryAtMs = backOff(options, error, this.address, ++this.failures)
       this.#onConnectFailure(this, error)

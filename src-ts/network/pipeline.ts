@@ -31,7 +31,7 @@ export interface PipelineOwner {
   readonly nodeId: number
   readonly address: string
   /** Called before the handler of a request that has succeeded. Null for one that expects no reply. */
-  onProgress(answered: RequestInfo | null): void
+  onProgress(answered: RequestInfo | null, durationMs: number): void
   onUnreadable(problem: string): void
 }
 
@@ -140,16 +140,19 @@ export class Pipeline {
     }
   }
 
-  /** The error for the request whose deadline is `deadlineMs`. */
-  timeoutError(): Error {
+  /** The error for the request whose deadline is `deadlineMs`. `detail` follows KafkaJS's words. */
+  timeoutError(detail = ''): Error {
     const { apiName, apiKey, apiVersion, broker, correlationId, sentAt } = this.#oldest()!.info
-    return new KafkaJSRequestTimeoutError(`Request ${apiName}(key: ${apiKey}, version: ${apiVersion}) timed out`, {
-      broker,
-      correlationId,
-      createdAt: sentAt,
-      sentAt,
-      pendingDuration: 0,
-    })
+    return new KafkaJSRequestTimeoutError(
+      `Request ${apiName}(key: ${apiKey}, version: ${apiVersion}) timed out${detail}`,
+      {
+        broker,
+        correlationId,
+        createdAt: sentAt,
+        sentAt,
+        pendingDuration: 0,
+      },
+    )
   }
 
   /** Fails what is in flight, in the order sent, and whatever is sent later. */
@@ -200,7 +203,7 @@ export class Pipeline {
     if (throttleMs > 0 && pending.info.apiVersion >= (pending.api.throttlesFrom ?? Infinity)) {
       this.#pause(nowMs, Math.min(throttleMs, MAX_THROTTLE_MS))
     }
-    this.#owner.onProgress(response === null ? null : pending.info)
+    this.#owner.onProgress(response === null ? null : pending.info, nowMs - pending.sentAtMs)
     this.#options.observer.requestCompleted(pending.info, responseBytes, nowMs - pending.sentAtMs, throttleMs)
     pending.handler.onResponse(response)
     this.#options.wake()

@@ -7,16 +7,20 @@ export function judge(gauges: Gauges): Pick<ProducerHealth, 'status' | 'reasons'
 
   const down: string[] = []
   if (gauges.fatalError !== null) down.push('fenced')
-  if (gauges.brokers.length > 0 && gauges.brokers.every(({ state }) => state === 'unreachable')) {
-    down.push('brokers-unreachable')
-  }
+  const { brokers } = gauges
+  const isCutOff = brokers.length > 0 && brokers.every(({ state }) => state === 'unreachable')
+  if (isCutOff && brokers.some(({ hasLoginFailed }) => !hasLoginFailed)) down.push('brokers-unreachable')
   const degraded: string[] = []
+  // A broker that nothing waits for is not dialled again, so its last login says nothing of the present.
+  if ((isCutOff || gauges.retrying) && brokers.some(({ hasLoginFailed }) => hasLoginFailed)) {
+    degraded.push('authentication-failed')
+  }
   if (gauges.retrying) degraded.push('retrying')
   if (gauges.isBufferFull) degraded.push('buffer-full')
   if (gauges.isStalled) degraded.push('stalled')
   if (gauges.lacksDeduplication) degraded.push('not-deduplicated')
 
-  if (down.length > 0) return { status: 'down', reasons: [...down, ...degraded] }
+  if (isCutOff || down.length > 0) return { status: 'down', reasons: [...down, ...degraded] }
   return { status: degraded.length > 0 ? 'degraded' : 'ok', reasons: degraded }
 }
 
