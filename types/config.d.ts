@@ -45,6 +45,8 @@ export interface WireProducerConfig<K = Bytes, V = Bytes> extends Omit<ProducerC
   retryBackoffMs?: number
   /** How long an unused connection stays open. Default: 540000. */
   connectionsMaxIdleMs?: number
+  /** Whether to push metrics to a cluster whose operator has subscribed to them (KIP-714). Default true. */
+  enableMetricsPush?: boolean
   /** Default: strings, bytes and null pass through. */
   keySerializer?: Serializer<K>
   /** Default: strings, bytes and null pass through. */

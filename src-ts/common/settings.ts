@@ -72,6 +72,7 @@ export interface ProducerSettings {
   core: CoreChoice
   retryBackoffMs: number
   connectionsMaxIdleMs: number
+  enableMetricsPush: boolean
   keySerializer: Serializer<unknown> | null
   valueSerializer: Serializer<unknown> | null
   interceptors: readonly Interceptor<unknown, unknown>[]

@@ -41,6 +41,7 @@ export const PRODUCER_KEYS = Object.keys({
   metadataMaxIdleMs: 0,
   retryBackoffMs: 0,
   connectionsMaxIdleMs: 0,
+  enableMetricsPush: 0,
   keySerializer: 0,
   valueSerializer: 0,
   interceptors: 0,

@@ -186,6 +186,7 @@ export function producerSettings<K, V>(
     core: core(options),
     retryBackoffMs: options.durationMs('retryBackoffMs', 0) ?? 100,
     connectionsMaxIdleMs: options.durationMs('connectionsMaxIdleMs', 1) ?? 540000,
+    enableMetricsPush: options.flag('enableMetricsPush', true),
     keySerializer: options.callback<Serializer<unknown>>('keySerializer') ?? null,
     valueSerializer: options.callback<Serializer<unknown>>('valueSerializer') ?? null,
     interceptors: interceptors(options),
