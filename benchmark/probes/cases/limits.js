@@ -107,7 +107,7 @@ export const probes = {
       const writers = []
       while (writers.length < 2000) {
         writers.push(writer())
-        await null
+        await Promise.resolve()
       }
       await Promise.all(writers)
       await producer.flush()
