@@ -1,10 +1,17 @@
 /** `kafkawire/auth`: values for the `sasl` option that fetch, cache and renew their own tokens. */
 import type { ConnectionOptions } from 'node:tls'
 
+export interface BearerToken {
+  value: string
+  extensions?: Record<string, string>
+  /** Called when a broker refuses this token. */
+  onRefused?: () => void
+}
+
 /** For the `sasl` option. Every producer, consumer and admin that is given this object shares its token. */
 export interface TokenSasl {
   mechanism: 'oauthbearer'
-  oauthBearerProvider: () => Promise<{ value: string; extensions?: Record<string, string> }>
+  oauthBearerProvider: () => Promise<BearerToken>
 }
 
 export interface OAuthOptions {

@@ -33,7 +33,7 @@ test('the first login asks for a token, and all others share it', async (t) => {
   const issuer = await issuerFor(t)
   const sasl = saslFor(issuer, { scope: 'kafka write', extensions: { logicalCluster: 'lkc-1' } })
   const logins = await Promise.all([1, 2, 3].map(sasl.oauthBearerProvider))
-  for (const login of logins) t.deepEqual(login, { value: issuer.tokens[0], extensions: { logicalCluster: 'lkc-1' } })
+  for (const login of logins) t.like(login, { value: issuer.tokens[0], extensions: { logicalCluster: 'lkc-1' } })
   t.deepEqual(issuer.requests, [
     { credentials: CREDENTIALS, form: { grant_type: 'client_credentials', scope: 'kafka write' } },
   ])

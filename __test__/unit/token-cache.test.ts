@@ -144,3 +144,39 @@ test('a process that was frozen past the expiry gets a new token, from one fetch
   t.like(await login(), { token: 'token 2' })
   t.deepEqual(source.askedAtMs, [0, 500_000])
 })
+
+test('a refused token is replaced once, however many connections report it and however late', async (t) => {
+  const { cache, source, login } = setUp()
+  await login()
+  for (let connection = 0; connection < 25; connection++) {
+    cache.refuse('token 1')
+    t.like(await login(), { token: 'token 2' })
+  }
+  t.is(source.askedAtMs.length, 2)
+})
+
+test('while every token is refused the source is asked ever less often, until one has served', async (t) => {
+  const { cache, source, advanceTo, login, now } = setUp()
+  while (now() < 125_000) {
+    cache.refuse((await login()).token)
+    await advanceTo(now() + 100)
+  }
+  const seconds = source.askedAtMs.map((atMs) => Math.floor(atMs / 1000))
+  t.deepEqual(seconds, [0, 0, 1, 3, 7, 15, 31, 61, 91, 121])
+  await advanceTo(155_000)
+  await login()
+  await advanceTo(231_000)
+  const { token } = await login()
+  cache.refuse(token)
+  t.not((await login()).token, token)
+})
+
+test('a refused token is tried again while the source has no other, with a warning', async (t) => {
+  const { cache, source, warnings, login } = setUp()
+  cache.refuse((await login()).token)
+  source.state = 'down'
+  t.like(await login(), { token: 'token 1' })
+  t.regex(warnings.join(), /The source is down/)
+  source.state = 'up'
+  t.like(await login(), { token: 'token 2' })
+})

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module'
 import type { AwsCredentials, MskIamOptions, TokenSasl } from '../../types/auth.js'
 import { KafkaJSError, KafkaJSSASLAuthenticationError, messageOf } from '../common/errors.js'
 import { Arguments } from './arguments.js'
-import { TokenCache } from './token-cache.js'
+import { cachedTokenSasl } from './token-cache.js'
 
 const SIGNER = 'aws-msk-iam-sasl-signer-js'
 
@@ -67,7 +67,7 @@ export function mskIam(options?: MskIamOptions): TokenSasl {
   const given = new Arguments('mskIam', options)
   given.warnOfUnknown(['region', 'credentials', 'profile', 'roleArn', 'roleSessionName', 'signer'])
   const sign = chooseSigning(given, options ?? {})
-  const cache = new TokenCache({
+  return cachedTokenSasl({
     name: "AWS's signer",
     timeoutMs: given.timeoutMs(),
     async fetch() {
@@ -79,5 +79,4 @@ export function mskIam(options?: MskIamOptions): TokenSasl {
       }
     },
   })
-  return { mechanism: 'oauthbearer', oauthBearerProvider: async () => ({ value: await cache.get() }) }
 }

@@ -4,7 +4,7 @@ import type { OAuthOptions, TokenSasl } from '../../types/auth.js'
 import { KafkaJSError, KafkaJSSASLAuthenticationError, messageOf, withoutArgument } from '../common/errors.js'
 import { Arguments } from './arguments.js'
 import { postForm, type Reply } from './post-form.js'
-import { TokenCache, type Token } from './token-cache.js'
+import { cachedTokenSasl, type Token } from './token-cache.js'
 
 /** For a token that says nothing of its life. */
 const ASSUMED_LIFETIME_MS = 60_000
@@ -99,16 +99,18 @@ export function oauthClientCredentials(options: OAuthOptions): TokenSasl {
   // A URL's user and query may hold secrets.
   const name = `The token endpoint ${url.origin}${url.pathname}`
 
-  const cache = new TokenCache({
-    name,
-    timeoutMs: given.timeoutMs(),
-    async fetch(signal) {
-      const reply = await postForm(url, form, { authorization: `Basic ${basic}`, ssl, signal }).catch((error) => {
-        throw unreachable(name, error)
-      })
-      if (reply.status >= 300) throw refusal(name, reply, secrets)
-      return tokenIn(name, reply, secrets)
+  return cachedTokenSasl(
+    {
+      name,
+      timeoutMs: given.timeoutMs(),
+      async fetch(signal) {
+        const reply = await postForm(url, form, { authorization: `Basic ${basic}`, ssl, signal }).catch((error) => {
+          throw unreachable(name, error)
+        })
+        if (reply.status >= 300) throw refusal(name, reply, secrets)
+        return tokenIn(name, reply, secrets)
+      },
     },
-  })
-  return { mechanism: 'oauthbearer', oauthBearerProvider: async () => ({ value: await cache.get(), extensions }) }
+    extensions,
+  )
 }

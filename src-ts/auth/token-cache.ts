@@ -1,8 +1,9 @@
 /**
  * Holds the one token that every connection logs in with. It runs one fetch at a time, renews the token early, and goes
  * on giving out the last valid token while its source fails. A token that nobody asked for is not renewed, so the cache
- * falls silent by itself once its clients have disconnected.
+ * falls silent by itself once its clients have disconnected. A token that a broker refuses is replaced.
  */
+import type { BearerToken, TokenSasl } from '../../types/auth.js'
 import { exponentialBackoffMs } from '../common/backoff.js'
 import { KafkaJSError, messageOf } from '../common/errors.js'
 import { MAX_TIMER_MS } from './arguments.js'
@@ -17,6 +18,9 @@ const PATIENCE_MS = 1000
 const MIN_PAUSE_MS = 100
 const MAX_PAUSE_MS = 1000
 const MAX_BACKGROUND_RETRY_MS = 10_000
+/** While brokers refuse one new token after another, each is kept twice as long as the last, within these bounds. */
+const MIN_REFUSED_AGE_MS = 1000
+const MAX_REFUSED_AGE_MS = 30_000
 
 export interface Token {
   value: string
@@ -58,10 +62,13 @@ const SYSTEM: Environment = {
 
 interface HeldToken {
   value: string
+  ageMs(): number
   /** Both are 0 or less once the time has come. */
   untilRenewalMs(): number
   untilExpiryMs(): number
   wasUsed: boolean
+  /** Null unless a broker has refused the token. */
+  replaceAtAgeMs: number | null
 }
 
 export class TokenCache {
@@ -71,6 +78,8 @@ export class TokenCache {
   #fetching: Promise<HeldToken> | null = null
   /** Fetches in a row that failed. */
   #failures = 0
+  /** Tokens in a row that a broker refused. */
+  #refusals = 0
   #cancelRenewal: (() => void) | null = null
 
   constructor(source: TokenSource, environment = SYSTEM) {
@@ -80,16 +89,31 @@ export class TokenCache {
 
   /** Rejects only when no valid token is held and a fetch has just failed. */
   async get(): Promise<string> {
-    if (this.#held !== null && this.#held.untilRenewalMs() <= 0) await this.#giveRenewalAChance(this.#held)
+    const old = this.#held
+    if (old !== null && old.untilExpiryMs() > 0) {
+      // If the source is down, a refused token is still the best there is: only one broker may be at fault.
+      if (old.ageMs() >= (old.replaceAtAgeMs ?? Infinity)) await this.#fetchOnce().catch(() => {})
+      else if (old.untilRenewalMs() <= 0) await this.#giveRenewalAChance(old)
+    }
     const token = this.#held !== null && this.#held.untilExpiryMs() > 0 ? this.#held : await this.#fetchOnce()
     if (!token.wasUsed) this.#renewIn(token.untilRenewalMs())
     token.wasUsed = true
     return token.value
   }
 
+  /** Every connection reports the same refusal, some only after the token was replaced, so a token counts once. */
+  refuse(value: string): void {
+    const token = this.#held
+    if (token?.value !== value || token.replaceAtAgeMs !== null) return
+    const earlier = this.#refusals++
+    token.replaceAtAgeMs =
+      earlier === 0
+        ? 0
+        : exponentialBackoffMs(MIN_REFUSED_AGE_MS, MAX_REFUSED_AGE_MS, earlier, this.#environment.random)
+  }
+
   /** The broker ends a session with its token, so a new token is worth a short wait unless the source is known to fail. */
   async #giveRenewalAChance(old: HeldToken): Promise<void> {
-    if (old.untilExpiryMs() <= 0) return
     const renewal = this.#fetchOnce().catch(() => {})
     if (this.#failures > 0) return
     await new Promise<void>((resolve) => {
@@ -134,12 +158,15 @@ export class TokenCache {
     const renewAfterMs = lifetimeMs * (RENEW_FROM + (RENEW_UNTIL - RENEW_FROM) * this.#environment.random())
     const usableForMs = lifetimeMs - Math.min(EXPIRY_MARGIN_MS, lifetimeMs / 10)
     this.#failures = 0
+    if (this.#held?.replaceAtAgeMs === null) this.#refusals = 0
     this.#cancelRenewal?.()
     return (this.#held = {
       value,
+      ageMs,
       untilRenewalMs: () => renewAfterMs - ageMs(),
       untilExpiryMs: () => usableForMs - ageMs(),
       wasUsed: false,
+      replaceAtAgeMs: null,
     })
   }
 
@@ -158,5 +185,17 @@ export class TokenCache {
     this.#cancelRenewal?.()
     const renew = (): void => void this.#fetchOnce().catch(() => {})
     this.#cancelRenewal = this.#environment.setTimer(Math.max(delayMs, 0), renew, true)
+  }
+}
+
+/** The value for the `sasl` option that logs in with this source's tokens. */
+export function cachedTokenSasl(source: TokenSource, extensions?: BearerToken['extensions']): TokenSasl {
+  const cache = new TokenCache(source)
+  return {
+    mechanism: 'oauthbearer',
+    async oauthBearerProvider() {
+      const value = await cache.get()
+      return { value, extensions, onRefused: () => cache.refuse(value) }
+    },
   }
 }

@@ -2,6 +2,7 @@
 import type * as kafkajs from 'kafkajs-upstream'
 import { stopIdlePolling, type UpstreamCluster } from './idle-polling.js'
 import { privateKey } from './private-key.js'
+import { shareSignIn } from './sign-in.js'
 
 type CommittedOffsets = Map<string, Record<string, Record<string, string>>>
 
@@ -11,13 +12,6 @@ export interface Delegate {
   latestCluster(): UpstreamCluster | undefined
   /** Tells this client's consumers of offsets sent in a transaction, which `uncommittedOffsets()` then leaves out. */
   markCommitted(groupId: string, topics: readonly kafkajs.TopicOffsets[]): void
-}
-
-/** KafkaJS writes its own provider into `sasl`, which our producer would then take for the application's. */
-function shielded<Sasl extends object>(sasl: Sasl): Sasl {
-  return new Proxy({} as Sasl, {
-    get: (written, key) => Reflect.get(Object.hasOwn(written, key) ? written : sasl, key),
-  })
 }
 
 /** Under pnpm this copy's folder is named `kafkajs`, so dd-trace subclasses it, and would trace each consumer twice. */
@@ -33,12 +27,16 @@ export function createDelegate(config: kafkajs.KafkaConfig, logger: kafkajs.Logg
 
   function createClient(): kafkajs.Kafka {
     const Client = unpatched(require('kafkajs-upstream/src') as typeof kafkajs.Kafka)
-    const created = new Client({ ...config, sasl: config.sasl && shielded(config.sasl), logCreator: () => () => {} })
+    const created = new Client({ ...config, logCreator: () => () => {} })
     Reflect.set(created, privateKey(created, 'Kafka:logger'), logger)
     Reflect.set(created, privateKey(created, 'Kafka:offsets'), offsets)
     const clusterKey = privateKey(created, 'Kafka:createCluster')
     const createCluster = Reflect.get(created, clusterKey) as (options: unknown) => UpstreamCluster
-    Reflect.set(created, clusterKey, (options: unknown) => (cluster = stopIdlePolling(createCluster(options))))
+    Reflect.set(
+      created,
+      clusterKey,
+      (options: unknown) => (cluster = stopIdlePolling(shareSignIn(createCluster(options)))),
+    )
     return created
   }
 

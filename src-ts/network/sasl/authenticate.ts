@@ -5,20 +5,9 @@ import { ErrorCode, protocolError } from '../../protocol/error-codes.js'
 import { SaslAuthenticate, SaslHandshake } from '../../protocol/messages.js'
 import type { Channel, NetworkOptions } from '../contract.js'
 import { Stopwatch } from '../stopwatch.js'
-import { authenticationFailed, type Credentials, type Exchange, type Mechanism } from './mechanism.js'
-import { oauthBearer } from './oauthbearer.js'
-import { aws, plain } from './plain.js'
-import { provided } from './provider.js'
-import { scram } from './scram.js'
+import { chooseMechanism } from './choose.js'
+import { authenticationFailed, type Credentials, type Exchange } from './mechanism.js'
 import { Session } from './session.js'
-
-const BUILT_IN = new Map<string, Mechanism>([
-  ['PLAIN', plain],
-  ['SCRAM-SHA-256', scram('sha256')],
-  ['SCRAM-SHA-512', scram('sha512')],
-  ['OAUTHBEARER', oauthBearer],
-  ['AWS', aws],
-])
 
 /**
  * Resolves to null for a session without an end. It rejects only with errors; those of the user's code are not wrapped.
@@ -39,12 +28,7 @@ export async function authenticate(
   const name = credentials.mechanism.toUpperCase()
   let handshaken = takeConnection ? undefined : handshake(channel, name)
   if (handshaken) await handshaken
-  const mechanism = credentials.authenticationProvider
-    ? provided({ host, port, logger: logger.namespace(`SaslAuthenticator-${name}`) })
-    : BUILT_IN.get(name)
-  if (!mechanism) {
-    throw new KafkaJSSASLAuthenticationError(`SASL ${name} mechanism is not built in: give an authenticationProvider`)
-  }
+  const mechanism = chooseMechanism(credentials, { host, port, logger: logger.namespace(`SaslAuthenticator-${name}`) })
 
   const age = new Stopwatch(runtime)
   let lifetimeMs = 0

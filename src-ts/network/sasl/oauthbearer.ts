@@ -1,17 +1,17 @@
 /** OAUTHBEARER (RFC 7628), with Kafka's extensions (KIP-342). */
-import { KafkaJSSASLAuthenticationError } from '../../common/errors.js'
-import { authenticationFailed, labelled, type Mechanism } from './mechanism.js'
+import { KafkaJSProtocolError, KafkaJSSASLAuthenticationError } from '../../common/errors.js'
+import { authenticationFailed, type Mechanism } from './mechanism.js'
 import { saslName } from './scram.js'
 
 const LABEL = 'OAUTHBEARER'
 const SEPARATOR = '\x01'
 
-type Token = { value?: unknown; extensions?: object | null } | null | undefined
+type Token = { value?: unknown; extensions?: object | null; onRefused?: unknown } | null | undefined
 
 export const oauthBearer: Mechanism = async (credentials, exchange) => {
   const invalid = (problem: string): Error => new KafkaJSSASLAuthenticationError(`SASL ${LABEL}: ${problem}`)
   if (typeof credentials.oauthBearerProvider !== 'function') throw invalid('Missing OAuth bearer token provider')
-  const { value, extensions } = ((await credentials.oauthBearerProvider()) as Token) ?? {}
+  const { value, extensions, onRefused } = ((await credentials.oauthBearerProvider()) as Token) ?? {}
   if (typeof value !== 'string' || !value || value.includes(SEPARATOR)) throw invalid('Invalid OAuth bearer token')
 
   const pairs = Object.entries(extensions ?? {}).map(([key, text]) => {
@@ -23,9 +23,15 @@ export const oauthBearer: Mechanism = async (credentials, exchange) => {
   const header = `n,${authorizationIdentity ? `a=${saslName(String(authorizationIdentity))}` : ''},`
   const message = [header, `auth=Bearer ${value}`, ...pairs, SEPARATOR].join(SEPARATOR)
 
-  const complaint = await labelled(exchange, LABEL, [value])(Buffer.from(message))
+  const refused = (reason: string): Error => {
+    if (typeof onRefused === 'function') onRefused()
+    return authenticationFailed(LABEL, reason, [value])
+  }
+  const complaint = await exchange(Buffer.from(message)).catch((error: unknown) => {
+    throw error instanceof KafkaJSProtocolError ? refused(error.message) : error
+  })
   if (complaint.length === 0) return
   // The broker waits for its complaint to be acknowledged, and then refuses or hangs up.
   await exchange(Buffer.from(SEPARATOR)).catch(() => {})
-  throw authenticationFailed(LABEL, complaint.toString(), [value])
+  throw refused(complaint.toString())
 }

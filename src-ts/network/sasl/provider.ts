@@ -1,6 +1,7 @@
 /** Runs a user's `authenticationProvider`, whose bytes carry a 4-byte length in both directions, as in KafkaJS. */
 import type { Logger } from '../../../index.js'
 import { KafkaJSSASLAuthenticationError } from '../../common/errors.js'
+import { LENGTH_BYTES, withLength } from '../../common/sasl-rounds.js'
 import type { Mechanism } from './mechanism.js'
 
 interface Round {
@@ -10,16 +11,12 @@ interface Round {
 
 type Provider = (context: object) => { authenticate(): unknown }
 
-const LENGTH_BYTES = 4
-
 export function provided(context: { host: string; port: number; logger: Logger }): Mechanism {
   return async (credentials, exchange) => {
     const saslAuthenticate = async ({ request, response }: Round): Promise<unknown> => {
       const reply = await exchange(withoutLength(await request.encode()))
       if (!response) return undefined
-      const raw = Buffer.concat([Buffer.alloc(LENGTH_BYTES), reply])
-      raw.writeInt32BE(reply.length)
-      return response.parse(await response.decode(raw))
+      return response.parse(await response.decode(withLength(reply)))
     }
     await (credentials.authenticationProvider as Provider)({ ...context, saslAuthenticate }).authenticate()
   }

@@ -29,7 +29,9 @@ export function scram(hash: 'sha256' | 'sha512', fixedNonce?: string): Mechanism
     }
 
     const clientNonce = fixedNonce ?? crypto.randomBytes(24).toString('hex')
-    const clientFirst = `n=${saslName(username)},r=${clientNonce}`
+    // With this extension the broker looks the name up among its delegation tokens, and not its users (KIP-48).
+    const extension = credentials.tokenAuth === true ? ',tokenauth=true' : ''
+    const clientFirst = `n=${saslName(username)},r=${clientNonce}${extension}`
     const serverFirst = await round(GS2_HEADER + clientFirst)
     const [, nonce, salt, count] = /^r=([^,]+),s=([^,]+),i=(\d{1,10})(?:,|$)/.exec(serverFirst) ?? []
     if (!nonce) throw refuse("the broker's challenge is malformed")
