@@ -71,13 +71,18 @@ export const Serializers: {
 
 /**
  * Turns a Java `.properties` file or librdkafka's settings into configs, with that client's placement of keys.
- * `source` is the file's text or bytes, or an object. An unsupported security setting throws.
+ * `source` is the file's text or bytes, or an object. A setting for security, placement or delivery
+ * that cannot be applied throws.
  */
 export function fromProperties(
   source: string | Uint8Array | Readonly<Record<string, unknown>>,
-  options?: { dialect?: 'java' | 'librdkafka' },
+  options?: {
+    dialect?: 'java' | 'librdkafka'
+    /** Settings that replace the source's. Null removes a key. */
+    overrides?: Readonly<Record<string, unknown>>
+  },
 ): {
-  /** For `new Kafka()`. */
+  /** For `new Kafka()`. Add `brokers` if the settings name none. */
   client: kafkajs.KafkaConfig
   /** For `kafka.producer()`. */
   producer: Omit<WireProducerConfig, 'keySerializer' | 'valueSerializer' | 'interceptors'>

@@ -7,9 +7,19 @@ const { KAFKA_BROKERS = 'localhost:9092' } = process.env
 const [path, topic] = process.argv.slice(2)
 if (!topic) throw new Error('Usage: node import-file.mjs <file> <topic>')
 
+const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/g
+
+function idOf(line) {
+  const { id } = JSON.parse(line)
+  if (typeof id === 'string' || Number.isSafeInteger(id)) return String(id)
+  if (typeof id !== 'number') throw new Error('The id is not a string or a number')
+  // JSON.parse rounds above 2^53, which would give two ids one key. In quotes, a number keeps its digits.
+  return JSON.parse(line.replace(STRING_OR_NUMBER, (token) => (token[0] === '"' ? token : `"${token}"`))).id
+}
+
 function keyOf(line, lineNumber) {
   try {
-    return JSON.parse(line).id.toString()
+    return idOf(line)
   } catch (cause) {
     throw new Error(`Line ${lineNumber} of ${path} is not a JSON object with an id`, { cause })
   }

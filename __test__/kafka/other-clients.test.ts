@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { SchemaRegistry } from '@kafkajs/confluent-schema-registry'
 import test from 'ava'
-import { CompressionTypes, Partitioners, Serializers } from '../../src-ts/index.js'
+import { CompressionTypes, fromProperties, Partitioners, Serializers } from '../../src-ts/index.js'
 import { createTopic, endOffsets, javaPartitions, readTopic } from '../../tools/kafka/index.mjs'
 import { DEFAULT_VERSION, QUICK_JVM, kafkaClassPath } from '../../tools/kafka/jars.mjs'
 import { useKafka } from '../support/kafka/producer-setup.js'
@@ -97,18 +97,40 @@ test("StickyPartitioner puts keys where Java's producer does", async (t) => {
 })
 
 const hasKcat = probe('kcat -V') !== null
-if (!hasKcat) console.warn('SKIPPED: comparing Crc32Partitioner with librdkafka needs kcat on the PATH')
+if (!hasKcat) console.warn('SKIPPED: comparing partitioners with librdkafka needs kcat on the PATH')
 const testWithKcat = hasKcat ? test : test.skip
 
-testWithKcat('Crc32Partitioner puts keys where librdkafka does', async (t) => {
+testWithKcat("each of librdkafka's partitioners puts keys where kcat does", async (t) => {
   const topic = await createTopic(kafka, { partitions: 7 })
-  const kcat = run('kcat', ['-P', '-b', kafka.brokers.join(','), '-t', topic, '-K', '|'])
-  kcat.child.stdin.end(KEYS.map((key) => `${key}|v\n`).join(''))
-  await kcat
+  const names = ['consistent', 'murmur2', 'fnv1a'].flatMap((hash) => [hash, `${hash}_random`])
+  for (const partitioner of names) {
+    // An empty key, and then a null one, where they are not placed at random.
+    const fixed = partitioner.endsWith('_random') ? (partitioner === 'consistent_random' ? [] : ['']) : ['', null]
+    const keys = [...KEYS, ...fixed]
+    const kcat = run('kcat', [
+      '-P',
+      '-b',
+      `${kafka.brokers}`,
+      '-t',
+      topic,
+      '-K',
+      '|',
+      '-X',
+      `partitioner=${partitioner}`,
+    ])
+    kcat.child.stdin.end(keys.map((key) => `${key === null ? '' : `${key}|`}kcat ${partitioner}\n`).join(''))
+    await kcat
+    const producer = await connect(t, fromProperties({ partitioner }).producer)
+    await producer.send({ topic, messages: keys.map((key) => ({ key, value: `ours ${partitioner}` })) })
+  }
 
-  const theirs = await storedPartitions(topic)
-  t.is(new Set(theirs).size, 7)
-  t.deepEqual(await sendKeys(t, Partitioners.Crc32Partitioner), theirs)
+  const records = await readTopic(kafka, topic)
+  const placed = (value) => records.filter((record) => `${record.value}` === value)
+  const places = (value) => Object.fromEntries(placed(value).map(({ key, partition }) => [key, partition]))
+  for (const name of names) {
+    t.is(new Set(Object.values(places(`kcat ${name}`))).size, 7)
+    t.deepEqual(places(`ours ${name}`), places(`kcat ${name}`), name)
+  }
 })
 
 test('the metric totals equal the records and bytes that the broker stored', async (t) => {

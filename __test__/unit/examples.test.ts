@@ -89,6 +89,12 @@ test.serial('the file import stores every line once, under its id', async (t) =>
   t.deepEqual(stored.toSorted(), lines.map((line, id) => `${id} ${line}`).toSorted())
 })
 
+test.serial('the file import keeps every digit of a large id', async (t) => {
+  const lines = ['{"id":9007199254740992}', '{"of":{"id":1},"note":"\\"id\\": 2","id": 9007199254740993}']
+  const { stored } = await importFile(t, lines.join('\n'))
+  t.deepEqual(stored.toSorted(), [`9007199254740992 ${lines[0]}`, `9007199254740993 ${lines[1]}`])
+})
+
 test.serial('the file import stops at a bad line, names it, and delivers the lines before it', async (t) => {
   const { code, output, stored } = await importFile(t, '{"id":1}\n{"name":2}\n{"id":3}\n')
   t.is(code, 1)

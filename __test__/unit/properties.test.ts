@@ -1,5 +1,6 @@
 import test from 'ava'
 import fc from 'fast-check'
+import { X509Certificate } from 'node:crypto'
 import { dirname, join } from 'node:path'
 import { rootCertificates } from 'node:tls'
 import { inspect } from 'node:util'
@@ -189,10 +190,10 @@ test('a security setting that cannot be honoured is refused by name', (t) => {
   refuses(t, () => java(`ssl.key.password=${SECRET}`), /ssl.key.password .* does not turn SSL on/)
   refuses(t, () => java('securty.protocol=SSL'), /securty.protocol/)
   refuses(t, () => java(`KAFKA_SASL_PASSWORD=${SECRET}`), /KAFKA_SASL_PASSWORD/)
-  refuses(t, () => java(ssl, 'ssl.cipher.suites=TLS_AES_256_GCM_SHA384'), /ssl.cipher.suites .* not supported/)
-  refuses(t, () => java(ssl, `ssl.truststore.location=${jks}`), /ssl.truststore.location .* keytool -list/)
-  refuses(t, () => java(ssl, `ssl.keystore.location=${jks}`), /ssl.keystore.location .* JKS/)
-  refuses(t, () => java(ssl, `ssl.keystore.location=${save(t, SECRET)}`), /ssl.keystore.location .* cannot be loaded/)
+  refuses(t, () => java(ssl, 'ssl.provider=BCJSSE'), /ssl.provider .* not supported/)
+  refuses(t, () => java(ssl, `ssl.truststore.location=${jks}`), /ssl.truststore.location .* JKS store that is damaged/)
+  refuses(t, () => java(ssl, `ssl.keystore.location=${jks}`), /ssl.keystore.location .* JKS store that is damaged/)
+  refuses(t, () => java(ssl, `ssl.keystore.location=${save(t, SECRET)}`), /ssl.keystore.location .* has no private key/)
   refuses(t, () => java(ssl, `ssl.keystore.key=${SECRET}`), /ssl.keystore.key .* PEM/)
   refuses(t, () => librdkafka(ssl, `ssl.key.location=${jks}${SECRET}`), /ssl.key.location .* cannot be read/)
   refuses(t, () => librdkafka(ssl, `ssl.certificate.location=${save(t, CA)}`), /half of a client certificate/)
@@ -215,7 +216,7 @@ test('what is ambiguous or malformed is refused with its key or line', (t) => {
   refuses(t, () => java('client.id=hunter2\\u00zz'), /line 2 has a \\u without four hex digits/)
   refuses(t, () => jaas(`${PLAIN} username="<API_KEY>" password="hunter2";`), /has a placeholder/)
   refuses(t, () => java('hunter2'), /line 2 is not "key=value"/)
-  refuses(t, () => librdkafka('partitioner=fnv1a'), /partitioner \(line 2\) must be one of/)
+  refuses(t, () => librdkafka('partitioner=sha1'), /partitioner \(line 2\) must be one of/)
   refuses(t, () => fromProperties('bootstrap.servers=key:hunter2@kafka.test', { dialect: 'java' }), /item 1 is not/)
   refuses(t, () => fromProperties(Buffer.from(VENDOR_FILE, 'utf16le').toString()), /UTF-16/)
   refuses(t, () => fromProperties(Buffer.from(VENDOR_FILE, 'latin1').toString()), /not decoded properly/)
@@ -253,7 +254,7 @@ test('no slip of the keyboard crashes the reader or puts the password in an erro
   const isSafe = (edits) => {
     const file = edits.reduce((text, [at, cut, typed]) => text.slice(0, at) + typed + text.slice(at + cut), VENDOR_FILE)
     try {
-      return fromProperties(file).client.brokers.length > 0
+      return fromProperties(file).client.brokers?.length !== 0
     } catch (error) {
       return error.name === 'KafkaJSNonRetriableError' && !error.message.includes('hunter2')
     }
@@ -275,7 +276,7 @@ test('of a key that is given twice the last counts, under any of its names', (t)
     producer: { lingerMs: 5 },
     ignored: ['queue.buffering.max.ms'],
   })
-  refuses(t, () => java('security.protocol=SSL', 'security.protocol='), /line 3\) is empty, and overrides/)
+  refuses(t, () => java('security.protocol=SSL', 'security.protocol='), /line 3\) is empty/)
 })
 
 test("Java's largest long is taken wherever Java takes a long, and makes a producer", (t) => {
@@ -320,14 +321,8 @@ test('a backslash that would swallow the next setting is refused, and one that c
   refuses(t, () => librdkafka('debug=broker, \\', 'security.protocol=SSL'), /line 2 ends in a backslash/)
   t.true(java('state.dir=C:\\\\data\\\\', 'security.protocol=SSL').client.ssl)
   t.true(librdkafka('state.dir=C:\\data\\', 'security.protocol=SSL').client.ssl)
-  const lists = java(
-    'bootstrap.servers=\\',
-    'a.test:1,\\',
-    'b.test:2',
-    'interceptor.classes=com.shop.A,\\',
-    'com.shop.B',
-  )
-  t.like(lists, { client: { brokers: ['a.test:1', 'b.test:2'] }, ignored: ['interceptor.classes'] })
+  const lists = java('bootstrap.servers=\\', 'a.test:1,\\', 'b.test:2', 'metric.reporters=com.shop.A,\\', 'com.shop.B')
+  t.like(lists, { client: { brokers: ['a.test:1', 'b.test:2'] }, ignored: ['metric.reporters'] })
 })
 
 test("librdkafka's compression level keeps its meaning on Java's scales", (t) => {
@@ -353,9 +348,10 @@ test('a key that the two clients share keeps the meaning that it has in each', (
 })
 
 test('a key that another overrides in its own client is overridden here', (t) => {
-  t.like(java('partitioner.ignore.keys=true', 'partitioner.class=com.shop.ByRegion'), {
+  const className = 'org.apache.kafka.clients.producer.internals.DefaultPartitioner'
+  t.like(java('partitioner.ignore.keys=true', `partitioner.class=${className}`), {
     producer: { createPartitioner: Partitioners.StickyPartitioner },
-    ignored: ['partitioner.ignore.keys', 'partitioner.class'],
+    ignored: ['partitioner.ignore.keys'],
   })
   t.is(java('retry.backoff.ms=5000', 'retry.backoff.max.ms=2000').producer.retryBackoffMs, 2000)
   t.like(java('retry.backoff.ms=50', 'retry.backoff.max.ms=2000'), {
@@ -364,4 +360,147 @@ test('a key that another overrides in its own client is overridden here', (t) =>
   })
   const { ssl } = java('security.protocol=SSL', 'ssl.protocol=TLSv1.2', 'ssl.enabled.protocols=TLSv1.2,TLSv1.3').client
   t.deepEqual(ssl, { maxVersion: 'TLSv1.2' })
+})
+
+test('a security.protocol that is empty, or has lost its line, never means plaintext', (t) => {
+  refuses(t, () => java('security.protocol='), /security.protocol \(line 2\) is empty/)
+  refuses(t, () => fromProperties({ 'security.protocol': ' ' }, { dialect: 'java' }), /security.protocol is empty/)
+  for (const before of ['client.id=shop', 'group.id=shop ', 'client.id=shop\\n', '# Connection settings']) {
+    for (const dialect of ['java', 'librdkafka']) {
+      refuses(t, () => read(dialect, [`${before}security.protocol=SSL`]), /line 2 has another setting run into it/)
+    }
+  }
+  for (const lost of ['acks=all', 'transactional.id=pay', 'ssl.truststore.location=/ca', 'partitioner.class=a.B']) {
+    refuses(t, () => java(`client.id=shop${lost}`), /line 2 has another setting run into it/)
+  }
+  t.is(java('#security.protocol=SSL', '# In production use security.protocol=SSL').client.ssl, undefined)
+})
+
+test('a setting for placement or delivery is applied or refused, under any name', (t) => {
+  refuses(t, () => java('partitioner.class=com.shop.ByRegion'), /partitioner.class \(line 2\) .* "createPartitioner"/)
+  refuses(t, () => librdkafka('partitioner.class=com.shop.ByRegion'), /"createPartitioner"/)
+  refuses(t, () => java('partitioner=fnv1a'), /"createPartitioner"/)
+  refuses(t, () => fromProperties({ partitioner_cb() {} }), /partitioner_cb .* "createPartitioner"/)
+  refuses(t, () => java('interceptor.classes=com.shop.MaskCards'), /interceptor.classes .* "interceptors"/)
+  for (const line of [
+    'KAFKA_ACKS=1',
+    'kafka.security.protocol=SSL',
+    'binder.security.protocol=SSL',
+    'transactionalId=pay',
+    'transaction.id=pay',
+    'enable.idempotency=true',
+    'enable.gapless.guarantee=true',
+    'transaction.two.phase.commit.enable=true',
+  ]) {
+    refuses(t, () => java(line), /\(line 2\) is .* not safe to ignore/)
+  }
+  refuses(t, () => java('acks=1', 'producer.acks=all'), /producer.acks \(line 3\)/)
+  t.like(java('producer.acks=1', 'producer.override.security.protocol=SSL', 'allow.auto.create.topics=false'), {
+    client: { ssl: true },
+    producer: { sendDefaults: { acks: 1 }, allowAutoTopicCreation: false },
+  })
+})
+
+test("keys that change nothing in Java's producer are ignored", (t) => {
+  const lines = `confluent.monitoring.interceptor.security.protocol=SASL_SSL
+    confluent.monitoring.interceptor.sasl.jaas.config=${PLAIN} username="key" password="secret";
+    interceptor.classes=io.confluent.monitoring.clients.interceptor.MonitoringProducerInterceptor
+    producer.security.protocol=SSL
+    ssl.client.auth=required
+    ssl.keymanager.algorithm=SunX509
+    security.inter.broker.protocol=SSL
+    sasl.enabled.mechanisms=PLAIN
+    basic.auth.user.info=key:secret
+    database.ssl.mode=require
+    password=of-the-database
+    transaction.two.phase.commit.enable=false`.split(/\n */)
+  const { client, ignored } = java('security.protocol=SSL', ...lines)
+  t.true(client.ssl)
+  t.deepEqual(
+    ignored,
+    lines.map((line) => line.split('=')[0]),
+  )
+})
+
+test("a file for Kafka's command-line tools leaves the brokers to code", (t) => {
+  const file = VENDOR_FILE.replace(/bootstrap.*/, '')
+  t.false('brokers' in fromProperties(file).client)
+  const overrides = { 'bootstrap.servers': ['kafka-1.test:9092', 'kafka-2.test:9092'] }
+  t.deepEqual(fromProperties(file, { overrides }), fromProperties(VENDOR_FILE))
+  refuses(t, () => java('bootstrap.servers='), /bootstrap.servers \(line 2\) is empty/)
+})
+
+test('overrides replace keys and remove them', (t) => {
+  const file = `${VENDOR_FILE}partitioner.class=com.shop.ByRegion\nclient.id=<YOUR_NAME>`
+  const overrides = { 'partitioner.class': null, 'client.id': 'shop', acks: undefined }
+  t.deepEqual(fromProperties(file, { overrides }), fromProperties(`${VENDOR_FILE}client.id=shop`))
+  refuses(t, () => fromProperties(file, { overrides: 'acks=1' }), /overrides must be/)
+})
+
+test("Spring's keys are read with Spring's precedence, spellings, sizes and placeholders", (t) => {
+  process.env.KAFKAWIRE_TEST_PASSWORD = SECRET
+  const { client, producer, ignored } = fromProperties(`server.ssl.key-store=web.p12
+    spring.kafka.producer.properties.acks=all
+    spring.kafka.producer.acks=1
+    spring.kafka.producer.bootstrapServers=\${UNSET_BROKERS:kafka.test:9092}
+    spring.kafka.bootstrap-servers=other.test:9092
+    spring.kafka.client_id=\${shop.name}
+    spring.kafka.security.protocol=SASL_SSL
+    spring.kafka.properties[sasl.mechanism]=PLAIN
+    spring.kafka.properties.sasl.jaas.config=${PLAIN} username="key" password="\${kafkawire.test.password}";
+    spring.kafka.ssl.trust-store-location=file:${save(t, CA)}
+    spring.kafka.producer.batch-size=32KB
+    spring.kafka.producer.value-serializer=org.apache.kafka.common.serialization.StringSerializer
+    spring.kafka.consumer.security.protocol=PLAINTEXT
+    shop.name=shop`)
+  t.like(client, { brokers: ['kafka.test:9092'], clientId: 'shop', sasl: { username: 'key', password: SECRET } })
+  t.regex(client.ssl.ca, /^-----BEGIN CERTIFICATE/)
+  t.like(producer, { batchSize: 32768, sendDefaults: { acks: -1 }, createPartitioner: Partitioners.StickyPartitioner })
+  t.deepEqual(ignored, [
+    'server.ssl.key-store',
+    'spring.kafka.consumer.security.protocol',
+    'shop.name',
+    'spring.kafka.producer.value-serializer',
+  ])
+})
+
+test("what only Spring can resolve is refused under Spring's own key", (t) => {
+  const spring = (line) => () => fromProperties(`spring.kafka.security.protocol=SSL\nspring.${line}`)
+  refuses(t, spring('kafka.ssl.trust-store-location=classpath:ca.jks'), /trust-store-location \(line 2\) .* class path/)
+  refuses(t, spring('kafka.client-id=${UNSET_NAME}'), /spring.kafka.client-id \(line 2\) has a placeholder/)
+  refuses(t, spring('config.activate.on-profile=dev'), /conditional/)
+  for (const line of [
+    'ssl.bundle=a',
+    'jaas.enabled=true',
+    'producer.transaction-id-prefix=a',
+    'bootstrap-servers[0]=a:1',
+  ])
+    refuses(t, spring(`kafka.${line}`), /spring.kafka.* \(line 2\) is .* not safe to ignore/)
+})
+
+test("Java's cipher suites get OpenSSL's names, and rule out a TLS version that has none", (t) => {
+  const tls = (suites, ...lines) => java('security.protocol=SSL', `ssl.cipher.suites=${suites}`, ...lines).client.ssl
+  const old = `TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, \
+    TLS_RSA_WITH_AES_256_CBC_SHA, TLS_EMPTY_RENEGOTIATION_INFO_SCSV`
+  t.deepEqual(tls(old), {
+    ciphers: 'ECDHE-RSA-AES128-GCM-SHA256:ECDHE-ECDSA-CHACHA20-POLY1305:AES256-SHA',
+    maxVersion: 'TLSv1.2',
+  })
+  t.deepEqual(tls('TLS_AES_256_GCM_SHA384'), { ciphers: 'TLS_AES_256_GCM_SHA384', minVersion: 'TLSv1.3' })
+  refuses(t, () => tls('TLS_AES_256_GCM_SHA384', 'ssl.protocol=TLSv1.2'), /no suite for the TLS versions/)
+  refuses(t, () => tls('SSL_RSA_WITH_RC4_128_MD5'), /lists no suite that Node has/)
+})
+
+test('a certificate reads the same in every form that it is saved in, and a damaged one is named', (t) => {
+  const ca = (content) => librdkafka('security.protocol=ssl', `ssl.ca.location=${save(t, content)}`).client.ssl.ca
+  const both = ca(CA) + ca(OTHER_CA)
+  t.is(ca(CA), new X509Certificate(CA).toString())
+  t.is(ca(new X509Certificate(CA).raw), ca(CA))
+  t.is(ca(CA + OTHER_CA.replace(/^/gm, '    ')), both)
+  t.is(ca(`\ufeff${CA}${OTHER_CA}`.replaceAll('\n', ' \r\n')), both)
+  t.is(ca(Buffer.from(`\ufeff${CA}${OTHER_CA}`, 'utf16le')), both)
+  refuses(t, () => ca(CA + OTHER_CA.slice(0, 200)), /ssl.ca.location .* cut short/)
+  refuses(t, () => ca(CA + OTHER_CA.replace(/\n.*\n/, '\n')), /damaged certificate: number 2/)
+  refuses(t, () => ca(CA.replaceAll('CERTIFICATE', 'PKCS7')), /only a block of the kind PKCS7/)
+  refuses(t, () => ca(new X509Certificate(CA).raw.subarray(0, 99)), /binary data that is not a certificate/)
 })

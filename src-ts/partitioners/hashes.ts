@@ -67,3 +67,10 @@ export function crc32(bytes: Uint8Array, start: number, length: number): number 
   }
   return ~remainder >>> 0
 }
+
+/** librdkafka's FNV-1a, which follows Sarama in taking the absolute value of the signed hash. */
+export function fnv1a(bytes: Uint8Array, start: number, length: number): number {
+  let hash = 0x811c9dc5 | 0
+  for (let at = start; at < start + length; at++) hash = Math.imul(hash ^ bytes[at], 0x01000193)
+  return Math.abs(hash)
+}

@@ -87,7 +87,7 @@ export class Sticky implements BuiltInPartitioner {
 
 /** Hashes over all partitions, leaderless ones too, so that a key keeps its partition through an outage. */
 export class ByKey implements BuiltInPartitioner {
-  /** A key shorter than `minKeyLength` counts as none. */
+  /** A key shorter than `minKeyLength` counts as none. With -1 a null key is hashed, as an empty one. */
   constructor(
     private readonly topic: TopicLoad,
     private readonly hash: KeyHash,
@@ -97,6 +97,6 @@ export class ByKey implements BuiltInPartitioner {
 
   choose(bytes: Uint8Array, keyStart: number, keyLength: number, sizeBytes: number): number {
     if (keyLength < this.minKeyLength) return this.keyless.choose(bytes, keyStart, keyLength, sizeBytes)
-    return this.hash(bytes, keyStart, keyLength) % this.topic.partitionCount
+    return this.hash(bytes, keyStart, Math.max(keyLength, 0)) % this.topic.partitionCount
   }
 }

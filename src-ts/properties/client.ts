@@ -18,16 +18,18 @@ function promisesMore(prefix: string, protocol: string): boolean {
   return (promisesTls && !protocol.endsWith('ssl')) || (/sasl/i.test(prefix) && !protocol.startsWith('sasl'))
 }
 
-/** An empty value that overrides an earlier line would otherwise mean plaintext. */
+/** An empty value, as an unset variable leaves in a template, must not mean plaintext. */
 function readProtocol(source: Source): string {
   const protocol = source.choice(PROTOCOL, PROTOCOLS)
-  if (protocol === undefined && source.isRepeated(PROTOCOL))
-    source.refuse(PROTOCOL, 'is empty, and overrides an earlier line')
+  if (protocol === undefined && source.raw(PROTOCOL) !== undefined)
+    source.refuse(PROTOCOL, `is empty. Set it to one of ${Object.keys(PROTOCOLS).join(', ')}`)
   return protocol ?? 'plaintext'
 }
 
-function readBrokers(source: Source, protocol: string): string[] {
-  const addresses = source.list(BROKERS) ?? source.refuse(BROKERS, 'is missing or empty')
+/** A file that was made for Kafka's command-line tools names no broker. */
+function readBrokers(source: Source, protocol: string): string[] | undefined {
+  if (source.raw(BROKERS) === undefined) return undefined
+  const addresses = source.list(BROKERS) ?? source.refuse(BROKERS, 'is empty')
   return addresses.map((address, index) => {
     const [, scheme, host, port = source.dialect === 'librdkafka' ? '9092' : '0'] = ADDRESS.exec(address) ?? []
     if (host === undefined || Number(port) < 1 || Number(port) > 65535) {
@@ -48,10 +50,10 @@ export function readClient(source: Source): KafkaConfig {
   const brokers = readBrokers(source, protocol)
   const setUpMs = source.integer('socket.connection.setup.timeout.ms', 1)
   return withoutUndefined({
-    brokers,
+    brokers: brokers!,
     clientId: source.text('client.id'),
     ssl: protocol.endsWith('ssl') ? readTls(source) : undefined,
-    sasl: protocol.startsWith('sasl') ? readSasl(source, brokers) : undefined,
+    sasl: protocol.startsWith('sasl') ? readSasl(source, brokers ?? []) : undefined,
     connectionTimeout: setUpMs ?? CONNECTION_TIMEOUT_MS,
     // librdkafka's limit covers the login too.
     authenticationTimeout: source.dialect === 'librdkafka' ? setUpMs : undefined,

@@ -1,7 +1,9 @@
 /** Tells whose settings these are from keys that only one client knows. It never guesses: keys would change partition. */
 import { refuse, type Dialect } from './source.js'
+import { SPRING_KEY } from './spring.js'
 
 const ONLY_JAVA = [
+  SPRING_KEY,
   /^sasl\.jaas\.config$/,
   /^sasl\.(login|client)\.callback\.handler\.class$/,
   /^(key|value)\.serializer$/,
@@ -27,7 +29,6 @@ const ONLY_LIBRDKAFKA = [
 const ASK = "Pass { dialect: 'java' } or { dialect: 'librdkafka' }: the two put the same key on different partitions"
 
 export function detectDialect(keys: readonly string[]): Dialect {
-  if (keys.length === 0) refuse('there are no settings: bootstrap.servers is needed at least')
   const [java, librdkafka] = [ONLY_JAVA, ONLY_LIBRDKAFKA].map((patterns) =>
     keys.find((key) => patterns.some((pattern) => pattern.test(key.toLowerCase()))),
   )

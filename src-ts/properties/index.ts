@@ -2,21 +2,16 @@
 import type { KafkaConfig, WireProducerConfig } from '../../index.js'
 import { readClient } from './client.js'
 import { detectDialect } from './dialect.js'
+import { judgeLeftovers } from './leftovers.js'
 import { readProducer } from './producer.js'
-import { nameOf, refuse, Source, type Dialect, type Entry } from './source.js'
+import { refuse, Source, type Dialect, type Entry } from './source.js'
+import { fromSpring } from './spring.js'
 import { decode, keysIn, parseText } from './text.js'
 
-const SECURITY_KEY = /(^|[._-])(ssl|tls|sasl|security)([._-]|$)/i
-/** Gives away a misspelt `security.protocol`. */
-const SECURITY_VALUE = /^(ssl|sasl_ssl|sasl_plaintext)$/i
-/** Keys of other clients that share the file, and keys that weaken nothing when they are dropped. */
-const SAFE_TO_IGNORE = [
-  /^(schema\.registry|consumer|admin)\./i,
-  /^ssl\.(truststore\.(type|password)|keystore\.type|endpoint\.identification\.algorithm)$/i,
-  /^sasl\.(kerberos\.service\.name|login\.(refresh|retry)\..*)$/i,
-  // These say how to read or validate a token, which is the broker's job.
-  /^sasl\.oauthbearer\.((scope|sub)\.claim\.name|clock\.skew\.seconds|expected\.\w+|jwks\..*)$/i,
-]
+type Settings = Readonly<Record<string, unknown>>
+
+/** How Kafka Connect and others set a producer apart from the rest of a file. */
+const PRODUCER_PREFIX = /^producer\.(override\.)?/i
 
 function textOrEntries(input: unknown): string | Entry[] {
   if (ArrayBuffer.isView(input)) return textOrEntries(decode(input))
@@ -34,38 +29,39 @@ function textOrEntries(input: unknown): string | Entry[] {
     .map(([key, value]) => ({ key: String(key).trim(), value }))
 }
 
-function isUnsafeToIgnore({ key, value }: Entry): boolean {
-  if (value === '' || SAFE_TO_IGNORE.some((pattern) => pattern.test(key))) return false
-  return SECURITY_KEY.test(key) || (typeof value === 'string' && SECURITY_VALUE.test(value))
+/** The Java producer itself reads only the bare key, so that one wins. */
+function withoutProducerPrefix(entries: readonly Entry[]): Entry[] {
+  const keys = new Set(entries.map(({ key }) => key.toLowerCase()))
+  return entries.map((entry) => {
+    const key = entry.key.replace(PRODUCER_PREFIX, '')
+    return keys.has(key.toLowerCase()) ? entry : { writtenAs: entry.key, ...entry, key }
+  })
 }
 
-function refuseSecuritySetting(entry: Entry, client: KafkaConfig, dialect: Dialect): never {
-  const layer = /^(ssl|sasl)\./.exec(entry.key.toLowerCase())?.[1] as 'ssl' | 'sasl' | undefined
-  if (layer !== undefined && client[layer] === undefined) {
-    refuse(
-      `${nameOf(entry)} is set, but security.protocol does not turn ${layer.toUpperCase()} on. Set one or remove the other`,
-    )
-  }
-  refuse(
-    `${nameOf(entry)} is a security setting that is not supported in the ${dialect} dialect, and is not safe to ignore`,
-  )
+/** An override takes the place of a key, by Java's name for the key or as it is written. Null only removes the key. */
+function overridden(entries: readonly Entry[], overrides: Settings): Entry[] {
+  const names = new Set(Object.keys(overrides).filter((name) => overrides[name] !== undefined))
+  const kept = entries.filter(({ key }) => !names.has(key))
+  const translated = withoutProducerPrefix(fromSpring(kept)).filter(({ key }) => !names.has(key))
+  return [...translated, ...withoutProducerPrefix(fromSpring(textOrEntries(overrides) as Entry[]))]
 }
 
 export function fromProperties(
-  input: string | Uint8Array | Readonly<Record<string, unknown>>,
-  options?: { dialect?: Dialect },
+  input: string | Uint8Array | Settings,
+  options?: { dialect?: Dialect; overrides?: Settings },
 ): { client: KafkaConfig; producer: WireProducerConfig; ignored: string[] } {
   if (typeof (options ?? {}) !== 'object') refuse("the second argument must be an object, such as { dialect: 'java' }")
+  const overrides = options?.overrides ?? {}
+  if (Object.prototype.toString.call(overrides) !== '[object Object]') refuse('overrides must be a plain object')
   const given = textOrEntries(input)
-  const dialect =
-    options?.dialect ?? detectDialect(typeof given === 'string' ? keysIn(given) : given.map(({ key }) => key))
+  const keys = typeof given === 'string' ? keysIn(given) : given.map(({ key }) => key)
+  if (keys.length === 0) refuse('there are no settings')
+  const dialect = options?.dialect ?? detectDialect(keys)
   if (dialect !== 'java' && dialect !== 'librdkafka') refuse("dialect must be 'java' or 'librdkafka'")
 
-  const source = new Source(typeof given === 'string' ? parseText(given, dialect) : given, dialect)
+  const entries = typeof given === 'string' ? parseText(given, dialect) : given
+  const source = new Source(overridden(entries, overrides), dialect)
   const client = readClient(source)
   const producer = readProducer(source)
-  const unused = source.unused()
-  const unsafe = unused.find(isUnsafeToIgnore)
-  if (unsafe !== undefined) refuseSecuritySetting(unsafe, client, dialect)
-  return { client, producer, ignored: [...new Set(unused.map(({ key }) => key))] }
+  return { client, producer, ignored: judgeLeftovers(source, client) }
 }

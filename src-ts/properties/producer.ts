@@ -1,6 +1,6 @@
 /** The settings that become the config of `kafka.producer()`. */
 import type { WireProducerConfig } from '../../index.js'
-import { Partitioners } from '../partitioners/index.js'
+import { LIBRDKAFKA_PARTITIONERS, Partitioners } from '../partitioners/index.js'
 import { INT32_MAX, withoutUndefined, type Source } from './source.js'
 
 const ACKS = ['acks', 'request.required.acks']
@@ -19,12 +19,6 @@ const JAVA_PARTITIONERS = new Map([
   ['org.apache.kafka.clients.producer.uniformstickypartitioner', Partitioners.UniformStickyPartitioner],
   ['org.apache.kafka.clients.producer.roundrobinpartitioner', Partitioners.RoundRobinPartitioner],
 ])
-
-const LIBRDKAFKA_PARTITIONERS = {
-  consistent_random: Partitioners.Crc32Partitioner,
-  murmur2_random: Partitioners.DefaultPartitioner,
-  random: Partitioners.RoundRobinPartitioner,
-}
 
 /** For a setting where 0 or -1 turns a limit off. */
 function orUnlimited(value: number | undefined): number | undefined {
@@ -75,8 +69,9 @@ function javaPartitioner(source: Source): WireProducerConfig['createPartitioner'
     return ignoresKeys ? Partitioners.UniformStickyPartitioner : Partitioners.StickyPartitioner
   }
   const known = JAVA_PARTITIONERS.get(className.toLowerCase())
+  // Left unread, the key is refused with the other settings that only code can replace.
   if (known === undefined) source.ignore('partitioner.class')
-  return known ?? Partitioners.StickyPartitioner
+  return known
 }
 
 /** Both clients let the longest wait cap the first. The growth of later waits has no option here. */
@@ -106,16 +101,14 @@ function javaOptions(source: Source, compression: number | undefined): WireProdu
 
 function librdkafkaOptions(source: Source, compression: number | undefined): WireProducerConfig {
   const bufferKib = source.integer('queue.buffering.max.kbytes', 1)
-  const advice = 'No built-in partitioner places every record as the others do'
   return {
-    createPartitioner: source.choice('partitioner', LIBRDKAFKA_PARTITIONERS, advice) ?? Partitioners.Crc32Partitioner,
+    createPartitioner: source.choice('partitioner', LIBRDKAFKA_PARTITIONERS) ?? Partitioners.Crc32Partitioner,
     bufferMemory: bufferKib && bufferKib * 1024,
     maxRequestSize: source.integer('message.max.bytes', 1),
     deliveryTimeoutMs: orUnlimited(source.integer(['delivery.timeout.ms', 'message.timeout.ms'])),
     metadataMaxAge: librdkafkaMetadataAge(source),
     compressionLevel: librdkafkaLevel(source, compression),
     connectionsMaxIdleMs: orUnlimited(source.integer('connections.max.idle.ms', -1)),
-    allowAutoTopicCreation: source.boolean('allow.auto.create.topics'),
   }
 }
 
@@ -136,6 +129,7 @@ export function readProducer(source: Source): WireProducerConfig {
 
   return withoutUndefined({
     ...(source.dialect === 'java' ? javaOptions(source, compression) : librdkafkaOptions(source, compression)),
+    allowAutoTopicCreation: source.boolean('allow.auto.create.topics'),
     idempotent,
     transactionalId,
     transactionTimeout: source.integer('transaction.timeout.ms', 1),

@@ -3,12 +3,15 @@
  * unnoticed. Any value may be a secret or have one run into it, so an error names the key and never the value.
  */
 import { KafkaJSNonRetriableError } from '../common/errors.js'
+import { plainName } from '../common/key-names.js'
 
 export type Dialect = 'java' | 'librdkafka'
 
 export interface Entry {
   key: string
   value: unknown
+  /** The key in the file, where that has a prefix or is Spring's name. */
+  writtenAs?: string
   /** Absent when the settings came as an object. */
   line?: number
   /** For an option inside another setting's value, that setting's key. */
@@ -31,7 +34,8 @@ export function refuse(problem: string): never {
   throw new KafkaJSNonRetriableError(`fromProperties: ${problem}`)
 }
 
-export function nameOf({ key, line, within }: Entry): string {
+export function nameOf(entry: Entry): string {
+  const { writtenAs: key = entry.key, line, within } = entry
   if (within !== undefined) return `${key} (in ${within})`
   return line === undefined ? key : `${key} (line ${line})`
 }
@@ -56,11 +60,17 @@ function textOf(entry: Entry): string {
 export class Source {
   readonly dialect: Dialect
   readonly #entries: readonly Entry[]
+  /** Each entry's place in `#entries`, by its key in lower case. */
+  readonly #places = new Map<string, number[]>()
   readonly #used = new Set<Entry>()
 
   constructor(entries: readonly Entry[], dialect: Dialect) {
     this.#entries = entries
     this.dialect = dialect
+    entries.forEach(({ key }, place) => {
+      const name = key.toLowerCase()
+      if (this.#places.get(name)?.push(place) === undefined) this.#places.set(name, [place])
+    })
   }
 
   /** As written, even if empty. Of a key that is given twice the last counts, as in both clients. */
@@ -105,8 +115,10 @@ export class Source {
     return this.choice(names, { true: true, false: false, 1: true, 0: false })
   }
 
-  isRepeated(names: Names): boolean {
-    return this.#find(names).length > 1
+  /** Whether an unread entry says under another name, such as `kafka.acks`, what a key that was read says. */
+  repeatsUsed({ key, value }: Entry): boolean {
+    const last = this.#entries[this.#places.get(plainName(key))?.at(-1) ?? -1] as Entry | undefined
+    return last !== undefined && this.#used.has(last) && last.value === value
   }
 
   /** Counts settings as used without reading them. */
@@ -130,10 +142,9 @@ export class Source {
 
   /** Java knows no aliases, so in its dialect an alias never overrides Java's own name. */
   #find(names: Names): Entry[] {
-    const wanted = [names].flat()
-    const found = this.#entries.filter(({ key }) => wanted.includes(key.toLowerCase()))
-    const javas = found.filter(({ key }) => key.toLowerCase() === wanted[0])
-    return this.dialect === 'java' && javas.length > 0 ? javas : found
+    const places = [names].flat().map((name) => this.#places.get(name) ?? [])
+    const found = this.dialect === 'java' && places[0].length > 0 ? places[0] : places.flat().toSorted((a, b) => a - b)
+    return found.map((place) => this.#entries[place])
   }
 }
 

@@ -2,11 +2,17 @@
 import { isUtf8 } from 'node:buffer'
 import { refuse, type Dialect, type Entry } from './source.js'
 
-const ENTRY = /^([\w.-]+)(?:\s*[=:]|\s|$)(.*)$/s
+/** Spring writes a map's key, and a list's index, in brackets. */
+const ENTRY = /^([\w.-]+(?:\[[\w.-]+\])?)(?:\s*[=:]|\s|$)(.*)$/s
 /** A line that reads as a setting of its own. A broker's `host:port` and a line of base64 do not. */
 const SETTING = /^([\w-]+(\.[\w-]+)+|acks|retries|partitioner)(\s*=|\s*:(?!\d+\s*(,|\\|$))|\s+[^\s,\\])/i
 /** Up to its semicolon, a JAAS value is made of options that read as settings. */
 const OPEN_JAAS_VALUE = /^[\w.-]*jaas\.config\b(?!.*;\s*$)/is
+/** A setting that must not get lost, found where a line break is missing before it. */
+const RUN_IN =
+  /security\.protocol\s*[=:\s]\s*(?:sasl_|ssl)|(?:(?:ssl|sasl)\.[a-z.]{1,60}|enable\.idempotence|transactional\.id|partitioner[a-z.]{0,30}|interceptor\.classes|bootstrap\.servers|auto\.create\.topics)\s*=|acks\s*=\s*(?:all|-?[01])\b/i
+/** In a comment, only a setting that touches the word before it has lost its line: others are examples. */
+const RUN_INTO_COMMENT = /[a-z\d)]security\.protocol\s*=\s*(?:sasl_|ssl)/i
 const ESCAPES: Record<string, string> = { t: '\t', n: '\n', r: '\r', f: '\f' }
 
 /** Windows tools save UTF-16 with a byte-order mark, and Java's own encoding for these files is Latin-1. */
@@ -33,11 +39,18 @@ function linesOf(text: string): string[] {
   return text.split(/\r\n|\r|\n/).map((line) => line.trim())
 }
 
+function refuseRunIn(line: number): never {
+  refuse(`line ${line} has another setting run into it, which would be lost. Start that on a line of its own`)
+}
+
 function* logicalLines(text: string, dialect: Dialect): Generator<{ content: string; line: number }> {
   const lines = linesOf(text)
   for (let index = 0; index < lines.length; index++) {
-    if (/^([#!]|$)/.test(lines[index])) continue
     const line = index + 1
+    if (/^([#!]|$)/.test(lines[index])) {
+      if (RUN_INTO_COMMENT.test(lines[index])) refuseRunIn(line)
+      continue
+    }
     let content = ''
     while (continues(lines[index] ?? '', dialect)) {
       content += lines[index++].slice(0, -1)
@@ -74,6 +87,8 @@ export function parseText(text: string, dialect: Dialect): Entry[] {
     if (key === undefined || (key === content && !key.includes('.'))) {
       refuse(`line ${line} is not "key=value". A comment starts with #, and a value goes on only after a backslash`)
     }
+    // A JAAS line's options read as settings, up to its semicolon.
+    if (RUN_IN.test(/jaas\.config\]?$/i.test(key) ? (/;[^;"']*$/.exec(value)?.[0] ?? '') : value)) refuseRunIn(line)
     return { key, value: (dialect === 'java' ? unescape(value, line) : value).trim(), line }
   })
 }
