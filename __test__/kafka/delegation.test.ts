@@ -72,6 +72,30 @@ test.serial('the consumer reads every codec, as our producer and as the broker w
 })
 
 test.serial(
+  '480 MiB that fit one fetch on the wire come in several, with every record once and in order',
+  async (t) => {
+    const kafka = client()
+    const topic = await createTopic(cluster, { partitions: 2 })
+    const producer = await connected(t, kafka.producer())
+    const value = Buffer.alloc(30 * 2 ** 20)
+    for (let index = 0; index < 16; index++) {
+      await producer.send({ topic, compression: CompressionTypes.ZSTD, messages: [{ partition: index % 2, value }] })
+    }
+    const consumer = await subscribed(t, kafka, topic)
+    const countByFetch = []
+    consumer.on(consumer.events.FETCH, () => countByFetch.push(0))
+    const offsets = [[], []]
+    await consume(consumer, ({ batch }) => {
+      countByFetch[countByFetch.length - 1] += batch.messages.length
+      offsets[batch.partition].push(...batch.messages.map(({ offset }) => offset))
+      return offsets.flat().length >= 16
+    })
+    t.deepEqual(offsets, [[...'01234567'], [...'01234567']])
+    t.deepEqual(countByFetch.filter(Boolean), [8, 8])
+  },
+)
+
+test.serial(
   'a batch that decompresses to more than 256 MiB stops the consumer, with an error that says so',
   async (t) => {
     const kafka = client()

@@ -18,23 +18,29 @@ export const { Types: CompressionTypes, Codecs: CompressionCodecs } =
     Codecs: Record<number, CodecFactory | undefined>
   }
 
-/** A few kilobytes on the wire can stand for gigabytes, and anyone who may write to a topic can put them there. */
-const MAX_DECOMPRESSED_BYTES = 256 * 1024 * 1024
+/** For one fetch of a consumer, and for one call of a built-in codec. */
+export const MAX_DECOMPRESSED_BYTES = 256 * 1024 * 1024
 
 /** The factories that the producer need not call, with the codec that each stands for. */
 const builtIn = new Map<CodecFactory, number>()
 
-function builtInCodec(type: number, name: string): Codec {
+async function decompressBuiltIn(type: number, bytes: Buffer, maxBytes: number): Promise<Buffer> {
+  try {
+    return await decompress(type, bytes, maxBytes)
+  } catch (cause) {
+    const name = Object.entries(CompressionTypes).find(([, value]) => value === type)?.[0] ?? `codec ${type}`
+    // The consumer would fetch the same batch for ever after an error that did not say it was final.
+    throw new KafkaJSNonRetriableError(
+      `Cannot decompress a ${name} batch within the limit of ${MAX_DECOMPRESSED_BYTES} bytes: ${messageOf(cause)}`,
+      { cause },
+    )
+  }
+}
+
+function builtInCodec(type: number): Codec {
   return {
     compress: (encoder) => compress(type, encoder.buffer),
-    async decompress(bytes) {
-      try {
-        return await decompress(type, bytes, MAX_DECOMPRESSED_BYTES)
-      } catch (cause) {
-        // The consumer would fetch the same batch for ever after an error that did not say it was final.
-        throw new KafkaJSNonRetriableError(`Cannot decompress a ${name} batch: ${messageOf(cause)}`, { cause })
-      }
-    },
+    decompress: (bytes) => decompressBuiltIn(type, bytes, MAX_DECOMPRESSED_BYTES),
   }
 }
 
@@ -51,7 +57,7 @@ function isPlaceholder(factory: CodecFactory | undefined): boolean {
 for (const name of ['Snappy', 'LZ4', 'ZSTD'] as const) {
   const type = CompressionTypes[name]
   if (!isPlaceholder(CompressionCodecs[type])) continue
-  const codec = builtInCodec(type, name)
+  const codec = builtInCodec(type)
   const factory = (): Codec => codec
   builtIn.set(factory, type)
   CompressionCodecs[type] = factory
@@ -67,4 +73,10 @@ export function userCodec(type: number): Codec | null {
     return null
   }
   return codec
+}
+
+/** An application's codec takes no limit, so its output can be longer than `maxBytes`. */
+export async function decompressWithin(type: number, bytes: Buffer, maxBytes: number): Promise<Buffer> {
+  const codec = userCodec(type)
+  return codec === null ? decompressBuiltIn(type, bytes, maxBytes) : codec.decompress(bytes)
 }

@@ -1,6 +1,6 @@
 /** Consumers and admins come from KafkaJS 2.2.4, loaded on first use and joined to our logger and committed offsets. */
 import type * as kafkajs from 'kafkajs-upstream'
-import { stopIdlePolling, type UpstreamCluster } from './idle-polling.js'
+import type { UpstreamCluster } from './connections.js'
 import { privateKey } from './private-key.js'
 import { shareSignIn } from './sign-in.js'
 
@@ -30,12 +30,13 @@ export function createDelegate(config: kafkajs.KafkaConfig, logger: kafkajs.Logg
     const created = new Client({ ...config, logCreator: () => () => {} })
     Reflect.set(created, privateKey(created, 'Kafka:logger'), logger)
     Reflect.set(created, privateKey(created, 'Kafka:offsets'), offsets)
+    const { mendConnections } = require('./connections.js') as typeof import('./connections.js')
     const clusterKey = privateKey(created, 'Kafka:createCluster')
     const createCluster = Reflect.get(created, clusterKey) as (options: unknown) => UpstreamCluster
     Reflect.set(
       created,
       clusterKey,
-      (options: unknown) => (cluster = stopIdlePolling(shareSignIn(createCluster(options)))),
+      (options: unknown) => (cluster = mendConnections(shareSignIn(createCluster(options)))),
     )
     return created
   }
