@@ -185,14 +185,19 @@ test('KAFKAJS_LOG_LEVEL beats logLevel, the default prints JSON lines, and no pa
   t.is(stderr, '')
 })
 
-test('a log function that throws gives one process warning, and its caller goes on', async (t) => {
-  const code = `
-    const logger = new (require('kafkawire').Kafka)({ logCreator: () => () => { throw new Error('disk full') } }).logger()
-    logger.error('one')
-    logger.error('two')`
-  const { stderr } = await node(['-e', code], { KAFKAJS_LOG_LEVEL: '' })
-  t.is(stderr.match(/lost a log entry.*disk full/g).length, 1)
-})
+for (const [fails, kind] of Object.entries({ throws: '', rejects: 'async' })) {
+  test(`a log function that ${fails} gives one process warning, and the program goes on`, async (t) => {
+    const code = `
+      const logCreator = () => ${kind} () => { throw new Error('disk full') }
+      const logger = new (require('kafkawire').Kafka)({ logCreator }).logger()
+      logger.error('one')
+      logger.error('two')
+      setTimeout(() => console.log('alive'))`
+    const { stdout, stderr } = await node(['-e', code], { KAFKAJS_LOG_LEVEL: '' })
+    t.is(stderr.match(/lost a log entry.*disk full/g).length, 1)
+    t.is(stdout, 'alive\n')
+  })
+}
 
 test('the producer asks the registry only for a codec that the application has replaced', (t) => {
   for (const type of [1, 2, 3, 4]) {

@@ -19,9 +19,10 @@ export function createLogger(level?: declared.logLevel, logCreator?: declared.lo
     logCreator(effectiveLevel) {
       const log = (logCreator ?? logToConsole)(effectiveLevel)
       let warned = false
-      return (entry) => {
+      // This still calls `log` at once. It awaits only to catch the rejection of a log function that is async.
+      return async (entry) => {
         try {
-          log(entry)
+          await log(entry)
         } catch (error) {
           if (!warned) process.emitWarning(`kafkawire lost a log entry: the log function threw "${messageOf(error)}"`)
           warned = true
