@@ -7,7 +7,7 @@ import { useKafka } from '../support/kafka/producer-setup.js'
 
 const { kafka, connect } = useKafka()
 
-test('a running consumer reads each topic that comes to match its pattern', async (t) => {
+test('a running consumer reads all that a topic got before it was found to match the pattern', async (t) => {
   const prefix = uniqueName()
   const producer = await connect(t)
   const client = new Kafka({ brokers: kafka.brokers, logLevel: logLevel.NOTHING, connectionTimeout: 10_000 })
@@ -15,11 +15,18 @@ test('a running consumer reads each topic that comes to match its pattern', asyn
   t.teardown(() => consumer.disconnect())
   const read = []
   await consumer.connect()
-  await consumer.subscribe({ topics: [new RegExp(`^${prefix}-`)], fromBeginning: true })
-  await consumer.run({ eachMessage: async ({ message }) => void read.push(`${message.value}`) })
-  for (const value of ['eu', 'us']) {
-    await producer.produce({ topic: await createTopic(kafka, { name: `${prefix}-${value}` }), value })
-    await eventually(() => read.includes(value))
+  await consumer.subscribe({ topics: [new RegExp(`^${prefix}-`)] })
+  const expected = []
+  async function fill(name) {
+    const topic = await createTopic(kafka, { name: `${prefix}-${name}`, partitions: 2 })
+    const messages = Array.from({ length: 10 }, (_, index) => ({ partition: 0, value: `${name} ${index}` }))
+    expected.push(...messages.map(({ value }) => value))
+    await producer.send({ topic, messages })
   }
-  t.deepEqual(read, ['eu', 'us'])
+  await fill('eu')
+  await consumer.run({ eachMessage: async ({ message }) => void read.push(`${message.value}`) })
+  await eventually(() => read.length >= 10)
+  await fill('us')
+  await eventually(() => read.length >= 20)
+  t.deepEqual(read, expected)
 })

@@ -18,6 +18,7 @@ async function start(t, topics = { 'orders-eu': 1 }) {
   const lookCount = () => cluster.requestsOf('Metadata').filter(({ request }) => !request.topics?.length).length
   return {
     cluster,
+    producer,
     warnings,
     read,
     async send(topic, value, partition = 0) {
@@ -28,11 +29,11 @@ async function start(t, topics = { 'orders-eu': 1 }) {
       const wanted = lookCount() + count
       await eventually(() => lookCount() >= wanted)
     },
-    async consume(options = { patternRefreshMs: 50 }, afterRead = () => {}) {
+    async consume({ fromBeginning = true, ...options } = { patternRefreshMs: 50 }, afterRead = () => {}) {
       const consumer = kafka.consumer({ groupId: 'g', heartbeatInterval: 50, maxWaitTimeInMs: 50, ...options })
       t.teardown(() => consumer.disconnect())
       await consumer.connect()
-      await consumer.subscribe({ topics: [/^orders-/g], fromBeginning: true })
+      await consumer.subscribe({ topics: [/^orders-/g], fromBeginning })
       await consumer.run({
         eachMessage: async ({ message }) => void (read.push(`${message.value}`), await afterRead()),
       })
@@ -55,6 +56,45 @@ test('new topics that match are read from their start, with no record read twice
   await eventually(() => read.length >= 3)
   await looks(6)
   t.deepEqual(read.toSorted(), ['eu', 'uk', 'us'])
+})
+
+test('without fromBeginning, a topic found later is read from the time of the subscription', async (t) => {
+  const { cluster, producer, consume, send, read } = await start(t)
+  await send('orders-eu', 'before the subscription')
+  await quietly(5)
+  const consumer = await consume({ patternRefreshMs: '50', fromBeginning: false })
+  // No look is made meanwhile, so the records are there before the find.
+  consumer.pause([{ topic: 'orders-eu' }])
+  cluster.createTopic('orders-us', { partitions: 2 })
+  for (const partition of [0, 1])
+    await producer.produce({ topic: 'orders-us', partition, value: 'old', timestamp: '1' })
+  const values = Array.from({ length: 10 }, (_, index) => `${index}`)
+  for (const value of values) await send('orders-us', value)
+  consumer.resume([{ topic: 'orders-eu' }])
+  await eventually(() => read.includes('9'))
+  await send('orders-us', 'last', 1)
+  await eventually(() => read.includes('last'))
+  t.deepEqual(read, [...values, 'last'])
+})
+
+test('a record that comes during the restart is read, though its partition has no committed offset', async (t) => {
+  const { cluster, consume, send, read } = await start(t)
+  await consume({ patternRefreshMs: 50, fromBeginning: false })
+  const held = cluster.hold('JoinGroup')
+  cluster.createTopic('orders-us', { partitions: 1 })
+  const rejoin = await held
+  await send('orders-eu', 'eu')
+  rejoin.release()
+  await eventually(() => read.length > 0)
+  t.deepEqual(read, ['eu'])
+})
+
+test('with an interval of Infinity no look is made', async (t) => {
+  const { consume, send, read } = await start(t)
+  await consume({ patternRefreshMs: Infinity })
+  await send('orders-us', 'us')
+  await quietly()
+  t.deepEqual(read, [])
 })
 
 test('without the option a pattern is matched once', async (t) => {
@@ -130,8 +170,8 @@ test('a consumer that crashes for good while it stops is not run again', async (
 
 test('a bad interval or subscription is refused', async (t) => {
   const kafka = new Kafka({ brokers: ['127.0.0.1:9092'] })
-  for (const patternRefreshMs of [0, 0.5, '1000', Infinity]) {
-    t.throws(() => kafka.consumer({ groupId: 'g', patternRefreshMs }), { message: /"patternRefreshMs" must be/ })
+  for (const patternRefreshMs of [0, 0.5, -1, 'often', NaN]) {
+    t.throws(() => kafka.consumer({ groupId: 'g', patternRefreshMs }), { message: /Invalid option "patternRefreshMs"/ })
   }
   const consumer = kafka.consumer({ groupId: 'g', patternRefreshMs: 1000 })
   await t.throwsAsync(consumer.subscribe({}), { message: 'Missing required argument "topics"' })

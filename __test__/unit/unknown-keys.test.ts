@@ -163,3 +163,12 @@ test("KafkaJS's consumer gets booleans for switches that were given as text", (t
   })
   t.throws(() => captureClient({ brokers, ssl: 'false' } as any), { message: /"ssl"/ })
 })
+
+test('the Kafka class makes these checks for every client that it hands out', (t) => {
+  const { Kafka } = require('../../src-ts/index.js')
+  refuses(t, () => new Kafka({ brokers, tls: true }), 'tls', '"ssl"')
+  refuses(t, () => new Kafka({ brokers, transactionalId: 'pay' }).producer(), 'transactionalId', 'Give producer()')
+  for (const kind of ['producer', 'consumer', 'admin']) {
+    refuses(t, () => new Kafka({ brokers })[kind]({ groupId: 'shop', ssl: true }), 'ssl', 'Give new Kafka()')
+  }
+})

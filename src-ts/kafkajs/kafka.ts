@@ -9,6 +9,8 @@ import type {
   WireProducer,
   WireProducerConfig,
 } from '../../index.js'
+import { Options } from '../config/options.js'
+import { captureClient, delegatedOptions } from '../config/client.js'
 import { clientSettings, producerSettings } from '../config/settings.js'
 import { createLogger } from '../common/logger.js'
 import { createProducer } from '../producer/producer.js'
@@ -36,31 +38,11 @@ const transactionalConsumer = () =>
   require('./transactional-consumer.js') as typeof import('./transactional-consumer.js')
 const patternRefresh = () => require('./pattern-refresh.js') as typeof import('./pattern-refresh.js')
 
-/** Read once and by name, as KafkaJS does, so inherited fields count and later changes do not. */
-function capture(given: KafkaConfig | undefined): KafkaConfig {
-  const names: (keyof KafkaConfig)[] = [
-    'brokers',
-    'ssl',
-    'sasl',
-    'clientId',
-    'connectionTimeout',
-    'authenticationTimeout',
-    'reauthenticationThreshold',
-    'requestTimeout',
-    'enforceRequestTimeout',
-    'retry',
-    'socketFactory',
-    'logLevel',
-    'logCreator',
-  ]
-  return Object.fromEntries(names.map((name) => [name, given?.[name]])) as unknown as KafkaConfig
-}
-
 export class Kafka {
   private readonly [STATE]: () => State
 
   constructor(given: KafkaConfig) {
-    const config = capture(given)
+    const config = captureClient(given)
     const logger = createLogger(config.logLevel, config.logCreator)
     const state = { config, logger, delegate: createDelegate(config, logger), groups: new Map() }
     this[STATE] = () => state
@@ -84,19 +66,19 @@ export class Kafka {
   }
 
   consumer(options: WireConsumerConfig): Consumer {
-    const { logger, delegate, groups } = this[STATE]()
-    const consumer = delegate.client().consumer(options)
+    const { config, logger, delegate, groups } = this[STATE]()
+    const consumer = delegate.client().consumer(delegatedOptions(config, options, 'consumer()'))
     const cluster = delegate.latestCluster()
     if ('groupInstanceId' in options && options.groupInstanceId != null) logger.warn(NO_STATIC_MEMBERSHIP)
     transactionalConsumer().prepareForTransactions(consumer, cluster, options.groupId, groups)
-    if (options.patternRefreshMs != null) {
-      patternRefresh().refreshPatterns(consumer, delegate.client(), options.patternRefreshMs)
-    }
+    const refreshMs = new Options(options, logger).durationMs('patternRefreshMs', 1)
+    if (refreshMs !== undefined) patternRefresh().refreshPatterns(consumer, cluster, delegate.client(), refreshMs)
     return showConsumer(consumer, cluster)
   }
 
   admin(options?: AdminConfig): Admin {
-    return this[STATE]().delegate.client().admin(options)
+    const { config, delegate } = this[STATE]()
+    return delegate.client().admin(delegatedOptions(config, options, 'admin()'))
   }
 
   logger(): Logger {

@@ -1,17 +1,19 @@
 /**
- * Subscribes a running consumer to the new topics that match its patterns, through KafkaJS's public API alone. KafkaJS
- * takes a subscription only while it is stopped, so each find stops the consumer and runs it again.
+ * Subscribes a running consumer to the new topics that match its patterns. KafkaJS takes a subscription only while it is
+ * stopped, so each find stops the consumer and runs it again.
  */
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Consumer, ConsumerRunConfig, Kafka } from 'kafkajs-upstream'
-import { KafkaJSNonRetriableError, messageOf } from '../common/errors.js'
+import { messageOf } from '../common/errors.js'
+import { startAtTimes } from './start-times.js'
 
 interface Subscription {
   topics: string[]
   fromBeginning: boolean | undefined
+  /** When the application subscribed, on the clock of record timestamps. */
+  sinceMs: number
 }
 
-const MAX_TIMER_MS = 2 ** 31 - 1
 /** Enough to get past two seed brokers that are down. More would keep the process alive after a `disconnect`. */
 const ADMIN_RETRIES = 2
 
@@ -23,8 +25,14 @@ class PatternRefresh {
   readonly #consumer: Consumer
   readonly #client: Kafka
   readonly #intervalMs: number
-  readonly #patterns: { pattern: RegExp; fromBeginning: boolean | undefined }[] = []
-  readonly #subscribed = new Set<string>()
+  readonly #patterns: ({ pattern: RegExp } & Omit<Subscription, 'topics'>)[] = []
+  /** Each topic, with the time of its subscription. */
+  readonly #subscribed = new Map<string, number>()
+  /**
+   * From the first restart on, a partition without a committed offset starts at that time. KafkaJS would start at its
+   * end, and skip what a new topic got before it was found, and what any other got during the restart.
+   */
+  #hasRestarted = false
   /** From the application's `run` to its `stop` or `disconnect`, or to a crash that KafkaJS does not recover from. */
   #run: { config: ConsumerRunConfig | undefined; timer: NodeJS.Timeout } | null = null
   /** KafkaJS's `stop` does not stop a consumer that is still joining, or restarting after a crash. */
@@ -34,10 +42,11 @@ class PatternRefresh {
   #restarted: Promise<void> = Promise.resolve()
   #restartEnded = (): void => {}
 
-  constructor(consumer: Consumer, client: Kafka, intervalMs: number) {
+  constructor(consumer: Consumer, cluster: unknown, client: Kafka, intervalMs: number) {
     this.#consumer = { ...consumer }
     this.#client = client
     this.#intervalMs = intervalMs
+    startAtTimes(cluster, (topic) => (this.#hasRestarted ? this.#subscribed.get(topic) : undefined))
     const { events } = consumer
     consumer.on(events.GROUP_JOIN, () => void (this.#hasJoined = true))
     consumer.on(events.STOP, () => void (this.#hasJoined = false))
@@ -57,11 +66,12 @@ class PatternRefresh {
       fromBeginning,
     } = given as { topic: string | RegExp; topics?: (string | RegExp)[]; fromBeginning?: boolean }
     if (!Array.isArray(asked) || asked.includes(undefined as never)) return this.#consumer.subscribe(given)
+    const sinceMs = Date.now()
     const patterns = asked.filter((one) => one instanceof RegExp)
     const existing = patterns.length > 0 ? await this.#listTopics() : []
     const topics = asked.flatMap((one) => (one instanceof RegExp ? matching(existing, one) : [one]))
-    await this.#add({ topics, fromBeginning })
-    this.#patterns.push(...patterns.map((pattern) => ({ pattern, fromBeginning })))
+    await this.#add({ topics, fromBeginning, sinceMs })
+    this.#patterns.push(...patterns.map((pattern) => ({ pattern, fromBeginning, sinceMs })))
   }
 
   run(config?: ConsumerRunConfig): Promise<void> {
@@ -87,7 +97,7 @@ class PatternRefresh {
 
   async #add(subscription: Subscription): Promise<void> {
     await this.#consumer.subscribe(subscription)
-    for (const topic of subscription.topics) this.#subscribed.add(topic)
+    for (const topic of subscription.topics) this.#subscribed.set(topic, subscription.sinceMs)
   }
 
   /** Each look has a connection of its own, so none is left to close when the consumer ends. */
@@ -107,7 +117,7 @@ class PatternRefresh {
     try {
       const unknown = (await this.#listTopics()).filter((topic) => !this.#subscribed.has(topic))
       const found = this.#patterns
-        .map(({ pattern, fromBeginning }) => ({ topics: matching(unknown, pattern), fromBeginning }))
+        .map(({ pattern, ...start }) => ({ topics: matching(unknown, pattern), ...start }))
         .filter(({ topics }) => topics.length > 0)
       if (found.length === 0 || !this.#mayRestart) return
       this.#restarted = new Promise((resolve) => (this.#restartEnded = resolve))
@@ -125,6 +135,7 @@ class PatternRefresh {
     const consumer = this.#consumer
     const [run, disconnectCount] = [this.#run, this.#disconnectCount]
     consumer.logger().info('Restarting to subscribe to new topics', { topics: found.flatMap(({ topics }) => topics) })
+    this.#hasRestarted = true
     await consumer.stop()
     // A handler can crash the consumer while it stops. KafkaJS then disconnects, and sees to any restart by itself.
     await nextTurn()
@@ -137,11 +148,8 @@ class PatternRefresh {
   }
 }
 
-export function refreshPatterns(consumer: Consumer, client: Kafka, intervalMs: number): void {
-  if (!Number.isInteger(intervalMs) || intervalMs < 1 || intervalMs > MAX_TIMER_MS) {
-    throw new KafkaJSNonRetriableError(`"patternRefreshMs" must be a whole number from 1 to ${MAX_TIMER_MS}`)
-  }
-  const refresh = new PatternRefresh(consumer, client, intervalMs)
+export function refreshPatterns(consumer: Consumer, cluster: unknown, client: Kafka, intervalMs: number): void {
+  const refresh = new PatternRefresh(consumer, cluster, client, intervalMs)
   consumer.subscribe = (subscription) => refresh.subscribe(subscription)
   consumer.run = (config) => refresh.run(config)
   consumer.stop = () => refresh.end('stop')
