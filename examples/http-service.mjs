@@ -9,7 +9,7 @@ const { KAFKA_BROKERS = 'localhost:9092', HOST = '127.0.0.1', PORT = '3000', SEN
 const MAX_ORDER_BYTES = 100_000
 
 const producer = new Kafka({ clientId: 'order-service', brokers: KAFKA_BROKERS.split(',') }).producer()
-registerMetrics(producer)
+registerMetrics(producer, { registry: register })
 
 async function postOrder(request, id) {
   if (!(Number(request.headers['content-length']) <= MAX_ORDER_BYTES)) {

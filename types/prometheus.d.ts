@@ -1,10 +1,9 @@
-/** `kafkawire/prometheus`: a producer's metrics and health in a `prom-client` registry. */
-import type { Registry, RegistryContentType } from 'prom-client'
+/** `kafkawire/prometheus`: a producer's metrics and health in a registry of `@prometheus-io/client` or `prom-client`. */
 import type { WireProducer } from './producer.js'
 
 export interface RegisterOptions {
-  /** Default: prom-client's global one. */
-  registry?: Registry<RegistryContentType>
+  /** A `Registry` of either package. Default: the global one, unless both packages are installed. */
+  registry?: { registerMetric(metric: object): void; getSingleMetric(name: string): unknown }
   /** The value of the `producer` label, which tells apart the producers of one registry. Default: `'default'`. */
   name?: string
 }
