@@ -106,8 +106,8 @@ export interface WireTransaction<K = Bytes, V = Bytes>
    */
   sendOffsets(offsets: Offsets & { consumer: Consumer }): Promise<void>
   /**
-   * Commits a consumer group's offsets with the transaction. Given the member's id and generation, the group refuses
-   * a consumer that has lost its partitions (KIP-447).
+   * Commits a consumer group's offsets with the transaction. The group refuses a member that has lost its partitions
+   * (KIP-447). Unless named here, the member is the consumer of the same `Kafka` object that read those partitions.
    */
   sendOffsets(
     offsets: Offsets & { consumerGroupId: string; memberId?: string; generationId?: number; groupInstanceId?: string },
