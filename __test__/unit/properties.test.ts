@@ -84,7 +84,7 @@ test("Java's tuning settings keep their meaning", (t) => {
     max.request.size=900 delivery.timeout.ms=90000 metadata.max.age.ms=180000 metadata.max.idle.ms=6000
     compression.type=ZSTD compression.zstd.level=-1 compression.gzip.level=9 enable.idempotence=True retries=2147483647
     transactional.id=t transaction.timeout.ms=9000 max.in.flight.requests.per.connection=2 retry.backoff.ms=50
-    connections.max.idle.ms=180000 partitioner.ignore.keys=true
+    enable.metrics.push=false connections.max.idle.ms=180000 partitioner.ignore.keys=true
     key.serializer=org.apache.kafka.common.serialization.StringSerializer`.split(/\s+/),
   )
   t.like(client, { clientId: 'shop', requestTimeout: 60000 })
@@ -105,6 +105,7 @@ test("Java's tuning settings keep their meaning", (t) => {
     transactionTimeout: 9000,
     maxInFlightRequests: 2,
     retryBackoffMs: 50,
+    enableMetricsPush: false,
     connectionsMaxIdleMs: 180000,
   })
   t.deepEqual(ignored, ['compression.gzip.level', 'key.serializer'])

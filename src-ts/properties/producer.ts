@@ -130,6 +130,7 @@ export function readProducer(source: Source): WireProducerConfig {
   return withoutUndefined({
     ...(source.dialect === 'java' ? javaOptions(source, compression) : librdkafkaOptions(source, compression)),
     allowAutoTopicCreation: source.boolean('allow.auto.create.topics'),
+    enableMetricsPush: source.boolean('enable.metrics.push'),
     idempotent,
     transactionalId,
     transactionTimeout: source.integer('transaction.timeout.ms', 1),

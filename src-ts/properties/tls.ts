@@ -21,7 +21,7 @@ function readFiles(source: Source, key: string): Buffer[] | undefined {
   let files: Buffer[]
   try {
     const names = statSync(path).isDirectory() ? readdirSync(path) : null
-    const paths = names?.filter((name) => /\.(pem|crt|cer|\d)$/.test(name)).map((name) => join(path, name)) ?? [path]
+    const paths = names?.filter((name) => /\.(pem|crt|cer|\d)$/i.test(name)).map((name) => join(path, name)) ?? [path]
     files = paths.map((each) => readFileSync(each))
   } catch (error) {
     const advice = source.dialect === 'java' ? '. Write a Windows path with / or \\\\' : ''
