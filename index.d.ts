@@ -10,7 +10,14 @@ import type { Bytes } from './types/records.js'
 export * from 'kafkajs-upstream'
 export * from './types/errors.js'
 export type { WireConsumerConfig, WireProducerConfig } from './types/config.js'
-export type { BrokerNode, ClusterSnapshot, PartitionInfo, ProducerHealth, ProducerMetrics } from './types/observe.js'
+export type {
+  BrokerNode,
+  ClusterMismatch,
+  ClusterSnapshot,
+  PartitionInfo,
+  ProducerHealth,
+  ProducerMetrics,
+} from './types/observe.js'
 export type { WireProducer, WireTransaction } from './types/producer.js'
 export type { Interceptor, Partitioner, Receipt, Serializer, SingleRecord } from './types/records.js'
 

@@ -14,6 +14,8 @@ export type FailureReason =
   | 'transaction-aborted'
   | 'transaction-timeout'
   | 'fenced'
+  | 'not-deduplicated'
+  | 'state-lost'
   | 'disconnected'
 
 /** Where a send was waiting. `queued` is behind the partition's earlier batches, a backoff or `lingerMs`. */

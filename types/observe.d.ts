@@ -49,6 +49,15 @@ export interface ProducerMetrics {
   nodes: Record<string, Record<string, number>>
 }
 
+/** An address that leads to another cluster than the producer's. */
+export interface ClusterMismatch {
+  /** The id of the cluster that the producer writes to. */
+  expected: string
+  found: string
+  /** `host:port` */
+  broker: string
+}
+
 /** Fit for a readiness probe. */
 export interface ProducerHealth {
   /**
@@ -57,10 +66,12 @@ export interface ProducerHealth {
    */
   status: 'ok' | 'degraded' | 'down' | 'closed'
   /**
-   * Why the status is not `ok`: `not-connected`, `fenced`, `brokers-unreachable`, `authentication-failed`, `retrying`,
-   * `buffer-full`, `stalled` or `not-deduplicated`.
+   * Why the status is not `ok`: `not-connected`, `connecting`, `fenced`, `other-cluster`, `brokers-unreachable`,
+   * `authentication-failed`, `retrying`, `buffer-full`, `stalled` or `not-deduplicated`.
    */
   reasons: string[]
+  /** With the reason `other-cluster`. */
+  clusterMismatch?: ClusterMismatch
   /** What encodes the records: the Rust addon, or the TypeScript that stands in where that cannot be loaded. */
   core: 'native' | 'portable'
   bufferedBytes: number

@@ -132,10 +132,10 @@ test.cold('connect() says what else it waited for: Metadata, a login or the brok
 })
 
 /** Broker 3 stands for another cluster: the known cluster no longer lists it, and its Metadata names only itself. */
-async function withOtherCluster(t, seedIds) {
+async function withOtherCluster(t, seedIds, options = {}) {
   const seeds = { ids: [1] }
   const brokers = () => seeds.ids.map((id) => `broker-${id}.invalid:9092`)
-  const scene = await simulate(t, { world: { brokers: 3 }, client: { brokers }, connected: false })
+  const scene = await simulate(t, { world: { brokers: 3 }, client: { brokers }, connected: false, ...options })
   const { cluster, producer, run, send } = scene
   const pretend = (exchange) => {
     const { response } = exchange.apply()
@@ -147,7 +147,7 @@ async function withOtherCluster(t, seedIds) {
   await run(producer.connect())
   await run(send('before'))
   seeds.ids = seedIds
-  return { ...scene, warnings: () => scene.logs.filter((line) => /^WARN .*now leads to/.test(line)) }
+  return { ...scene, warnings: () => scene.logs.filter((line) => /^WARN .*From now on records go/.test(line)) }
 }
 
 for (const seedIds of [[3], [3, 1]]) {
@@ -183,9 +183,10 @@ test.cold(
   },
 )
 
-test.cold('another cluster is followed after 30 s without the known one, with a warning that names both', async (t) => {
-  const { world, cluster, producer, run, send, warnings } = await withOtherCluster(t, [3])
+test.cold("clusterId: 'any' follows another cluster after 30 s without the known one, and names both", async (t) => {
+  const { world, cluster, producer, run, send, warnings } = await withOtherCluster(t, [3], { clusterId: 'any' })
   for (const id of [1, 2]) cluster.stopBroker(id)
+  await world.advance(100)
   const call = send('after')
   await world.advance(29_000)
   t.deepEqual([call.state, warnings()], ['pending', []])
@@ -195,11 +196,52 @@ test.cold('another cluster is followed after 30 s without the known one, with a 
   t.true(warnings()[0].includes(`cluster other, not to ${cluster.clusterId}`))
 })
 
-test('a cluster that was made anew at the same addresses is followed at once, with the warning', async (t) => {
-  const { world, cluster, logs, producer, run, send } = await simulate(t)
+test.cold('another cluster is never followed by default, and the error and health() name both', async (t) => {
+  const { world, cluster, producer, run, send, failure, stored } = await withOtherCluster(t, [3])
+  for (const id of [1, 2]) cluster.stopBroker(id)
+  await world.advance(100)
+  const error = await failure(send('astray'))
+  t.like(error, { reason: 'delivery-timeout', outcome: 'not-written' })
+  t.true(error.message.includes(`cluster other, not to ${cluster.clusterId}`), error.message)
+  t.regex(error.message, /recreated a development cluster/)
+  t.like(producer.health(), { status: 'down', clusterMismatch: { expected: cluster.clusterId, found: 'other' } })
+  t.false(cluster.requestsOf('InitProducerId').some(({ nodeId }) => nodeId === 3))
+
+  cluster.startBroker(1)
+  cluster.moveLeader('orders', 0, 1)
+  await run(send('after'))
+  await world.advance(1000)
+  t.deepEqual([stored(), producer.health().status], [['before', 'after'], 'ok'])
+})
+
+for (const flavour of ['4.4', '3.9']) {
+  test(`on Kafka ${flavour}, a cluster that was made anew gets records only after disconnect() and connect()`, async (t) => {
+    const { cluster, producer, run, send, failure, stored } = await simulate(t, { world: { flavour } })
+    await run(send('a'))
+    cluster.clusterId = 'new'
+    cluster.resetConnections()
+    t.regex((await failure(send('held'))).message, /now leads to the cluster new/)
+    await run(producer.disconnect().then(producer.connect))
+    await run(send('b'))
+    t.deepEqual(stored(), ['a', 'b'])
+  })
+}
+
+test.cold('a pinned clusterId holds from the first connect', async (t) => {
+  const { cluster, newProducer, run, send, failure } = await simulate(t, { connected: false })
+  const { message } = await failure(newProducer({ clusterId: 'payments' }).connect())
+  t.true(message.includes(`cluster ${cluster.clusterId}, not to payments`), message)
+  const via = newProducer({ clusterId: cluster.clusterId })
+  await run(via.connect())
+  await t.notThrowsAsync(run(send('a', { via })))
+})
+
+test("clusterId: 'any' follows a cluster that was made anew at the same addresses at once", async (t) => {
+  const { world, cluster, logs, producer, run, send } = await simulate(t, { clusterId: 'any' })
   await run(send('a'))
   const [oldId, startedMs] = [cluster.clusterId, world.nowMs]
   cluster.stopBroker(1)
+  await world.advance(100)
   cluster.clusterId = 'new'
   cluster.startBroker(1)
   await run(send('b'))
@@ -219,26 +261,6 @@ test('on a SASL listener, a broker is asked after the login whether it is the on
   t.is(asked.length, 2)
   t.like(asked[1].request, { clusterId: cluster.clusterId, nodeId: 1 })
 })
-
-for (const flavour of ['4.4', '3.9']) {
-  test(`on Kafka ${flavour}, a retry does not pass for a duplicate on a new cluster that gave its id to another`, async (t) => {
-    const { world, cluster, newProducer, run, send, sent, stored } = await simulate(t, { world: { flavour } })
-    await run(send('first'))
-    const [{ producerId }] = sent()
-    cluster.intercept('Produce', (exchange) => exchange.drop())
-    const call = send('payment')
-    await world.advance(100)
-    cluster.clusterId = 'new'
-    cluster.recreateTopic('orders')
-    cluster.intercept('InitProducerId', (exchange) => Object.assign(exchange.apply().response, { producerId }))
-    const via = newProducer()
-    await run(via.connect())
-    for (const name of ['a', 'b']) await run(send(name, { via }))
-    cluster.resetConnections()
-    t.like(await run(call), [{ baseOffset: '2' }])
-    t.deepEqual(stored(), ['a', 'b', 'payment'])
-  })
-}
 
 for (const [when, partitions] of Object.entries({ 'after a reconnect': [0, 1], 'at first use': [1] })) {
   test(`an older broker of another cluster at a leader's address gets no record, ${when}`, async (t) => {

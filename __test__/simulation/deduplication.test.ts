@@ -2,6 +2,7 @@
 import {
   NOT_ENOUGH_REPLICAS,
   POLICY_VIOLATION,
+  REQUEST_TIMED_OUT,
   TOPIC_AUTHORIZATION_FAILED,
   UNKNOWN_SERVER_ERROR,
   UNSUPPORTED_FOR_MESSAGE_FORMAT,
@@ -74,6 +75,22 @@ for (const [refusal, prepare] of Object.entries({
     t.deepEqual(statusOf(simulation.producer), NOT_DEDUPLICATED)
     t.deepEqual(simulation.stored(), numbered(100))
     t.is(simulation.logs.length, 1, simulation.logs.join('\n'))
+  })
+}
+
+for (const [fault, act] of Object.entries({
+  'its reply is lost': (exchange) => exchange.apply().reset(),
+  'it is written and then timed out': (exchange) => exchange.apply().fail(REQUEST_TIMED_OUT),
+})) {
+  test(`without a producer id, a batch fails as unknown when ${fault}, unless idempotent is false`, async (t) => {
+    const { cluster, newProducer, run, send, failure, stored } = await against(t, refuseIds)
+    cluster.intercept('Produce', act)
+    t.like(await failure(send('once')), { outcome: 'unknown', reason: 'not-deduplicated' })
+    const via = newProducer({ idempotent: false })
+    await run(via.connect())
+    cluster.intercept('Produce', act)
+    await run(send('twice', { via }))
+    t.deepEqual(stored(), ['once', 'twice', 'twice'])
   })
 }
 

@@ -58,7 +58,7 @@ for (const [codes, outcome, advice] of [
   [[47, 48, 120], 'not-written', /In a transaction, abort/],
   [[76], 'not-written', /Choose a compression/],
   [[87], 'not-written', /Correct the record/],
-  [[17, 21, 35, 42, 44, 49], 'not-written', /The broker's log says more/],
+  [[17, 21, 35, 42, 44], 'not-written', /The broker's log says more/],
   [[-1, 8], 'unknown', /The broker's log says more/],
 ] as const) {
   for (const code of codes) {

@@ -8,7 +8,7 @@ import {
   REQUEST_TIMED_OUT,
   UNKNOWN_PRODUCER,
 } from '../support/error-codes.js'
-import { ALWAYS, MOMENT_MS, numbered, simulate, stampOf, valuesIn } from '../support/simulate.js'
+import { ALWAYS, MOMENT_MS, numbered, simulate, fullStampOf, stampOf, valuesIn } from '../support/simulate.js'
 import { test } from '../support/virtual-test.js'
 
 const carrying = (value) => (exchange) => exchange.batches.some((batch) => valuesIn(batch).includes(value))
@@ -168,14 +168,13 @@ test('requests in flight to a leader that loses office end up with the new one, 
   t.deepEqual(stored(), ['first', ...numbered(7)])
 })
 
-test('a gap that the broker reports restarts the partition under a new epoch, with a warning', async (t) => {
+test('a gap that the broker reports restarts the partition under a new producer id, with a warning', async (t) => {
   const { cluster, run, all, send, sendApart, stored, logs } = await simulate(t)
   await run(send('first'))
   cluster.intercept('Produce', (exchange) => exchange.fail(OUT_OF_ORDER).delay(200))
   await all(await sendApart(['a', 'b', 'c']))
   t.deepEqual(stored(), ['first', 'a', 'b', 'c'])
-  t.deepEqual(cluster.batches('orders').map(stampOf), ['0:0', '1:0', '1:1', '1:2'])
-  t.is(cluster.requestsOf('InitProducerId').length, 1)
+  t.deepEqual(cluster.batches('orders').map(fullStampOf), ['1000/0:0', '1001/0:0', '1001/0:1', '1001/0:2'])
   t.is(logs.filter((line) => /^WARN .*lost/.test(line)).length, 1, logs.join('\n'))
 })
 
@@ -200,7 +199,7 @@ test('a batch with an unanswered attempt is never stamped anew, since that copy 
   ;(await held).release()
   await run(send('b'))
   t.deepEqual(stored(), ['first', 'a', 'b'])
-  t.deepEqual(sent().map(stampOf), ['0:0', '0:1', '0:1', '1:0'])
+  t.deepEqual(sent().map(fullStampOf), ['1000/0:0', '1000/0:1', '1000/0:1', '1001/0:0'])
 })
 
 test('UNKNOWN_PRODUCER_ID without a log start offset is retried unchanged', async (t) => {
@@ -217,7 +216,7 @@ test('an old broker that has forgotten the producer gets the records again from 
   cluster.forgetProducers()
   await all(['a', 'b', 'c'].map((value) => send(value)))
   t.deepEqual(stored(), ['first', 'a', 'b', 'c'])
-  t.deepEqual(cluster.batches('orders').map(stampOf), ['0:0', '1:0', '1:1', '1:2'])
+  t.deepEqual(cluster.batches('orders').map(fullStampOf), ['1000/0:0', '1001/0:0', '1001/0:1', '1001/0:2'])
 })
 
 test('a batch that may be written is unknown, and not sent anew, once the broker has forgotten', async (t) => {
@@ -269,8 +268,9 @@ test('after a bump an idle partition starts from 0, and an unanswered batch keep
   const { cluster, run, all, send, stored, sent } = await simulate(t, { world: { brokers: 3, topics: { orders: 3 } } })
   await all([0, 1, 2].map((partition) => send('first', { partition })))
   cluster.intercept('Produce', (exchange) => exchange.dropReply(), { nodeId: 3 })
-  cluster.intercept('Produce', (exchange) => exchange.fail(OUT_OF_ORDER), { nodeId: 1 })
+  cluster.intercept('Produce', (exchange) => exchange.fail(POLICY_VIOLATION), { nodeId: 1 })
   const unanswered = send('unanswered', { partition: 2 })
+  await run(send('refused', { partition: 0 }).catch(() => {}))
   await run(send('gap', { partition: 0 }))
   await all([unanswered, send('idle', { partition: 1 }), send('next', { partition: 2 })])
 
@@ -288,7 +288,8 @@ test('a producer that runs out of epochs gets a new id', async (t) => {
   await run(send('first'))
   cluster.coordinator.firstEpoch = 0
   for (const value of ['a', 'b']) {
-    cluster.intercept('Produce', (exchange) => exchange.fail(OUT_OF_ORDER))
+    cluster.intercept('Produce', (exchange) => exchange.fail(POLICY_VIOLATION))
+    await run(send('refused').catch(() => {}))
     await run(send(value))
   }
   t.deepEqual(stored(), ['first', 'a', 'b'])

@@ -1,7 +1,7 @@
 // What the producer asks of the cluster and when, whom it believes, and the view that it gives the user.
 import { IncompleteSends } from '../../src-ts/send/incomplete-sends.js'
 import { NOT_LEADER, TOPIC_AUTHORIZATION_FAILED } from '../support/error-codes.js'
-import { ALWAYS, MOMENT_MS, gapsBetween, numbered, simulate, stampOf } from '../support/simulate.js'
+import { ALWAYS, MOMENT_MS, gapsBetween, numbered, simulate, fullStampOf, stampOf } from '../support/simulate.js'
 import { test } from '../support/virtual-test.js'
 
 const TWO_TOPICS = { orders: 1, audit: 1 }
@@ -142,7 +142,7 @@ test.cold('older leader epochs are ignored, until the topic is created again und
   t.deepEqual(stored(), ['d', 'e'])
 })
 
-test('a topic that is seen to be created again starts its sequences from 0, under a new epoch', async (t) => {
+test('a topic that is seen to be created again starts its sequences from 0, under a new producer id', async (t) => {
   const { world, cluster, producer, run, send } = await simulate(t, { metadataMaxAge: 1000 })
   await run(send('a'))
   cluster.recreateTopic('orders')
@@ -150,7 +150,7 @@ test('a topic that is seen to be created again starts its sequences from 0, unde
   await run(producer.partitionsFor('orders'))
   await world.advance(MOMENT_MS)
   await run(send('b'))
-  t.deepEqual(cluster.batches('orders').map(stampOf), ['1:0'])
+  t.deepEqual(cluster.batches('orders').map(fullStampOf), ['1001/0:0'])
 })
 
 for (const flavour of ['2.1', '2.4', '3.9']) {
@@ -160,8 +160,8 @@ for (const flavour of ['2.1', '2.4', '3.9']) {
     await run(send('a'))
     cluster.recreateTopic('orders')
     t.like(cluster.partition('orders', 0), { leader: 2, leaderEpoch: 0 })
-    // The old leader's error 6 may hide a write, which a broker that then answers 59 cannot rule out.
-    if (flavour !== '3.9') t.is((await failure(send('doubtful'))).outcome, 'unknown')
+    // The old leader's error 6 may hide a write, which a broker with a new log cannot rule out.
+    t.is((await failure(send('doubtful'))).outcome, 'unknown')
     await run(send('b'))
     t.deepEqual(stored(), ['b'])
   })

@@ -25,6 +25,8 @@ export const padded = (name, sizeBytes) => `${name}`.padEnd(sizeBytes, '.')
 export const label = (value) => value.replace(/\.+$/, '')
 export const valuesIn = (batch) => readRecords(batch.bytes).map(({ value }) => label(String(value)))
 export const stampOf = (batch) => `${batch.producerEpoch}:${batch.baseSequence}`
+/** The same with the producer id, which the test cluster counts from 1000. */
+export const fullStampOf = (batch) => `${batch.producerId}/${stampOf(batch)}`
 export const gapsBetween = (exchanges) => exchanges.slice(1).map(({ atMs }, index) => atMs - exchanges[index].atMs)
 
 function lookUpTopicsOnConnect(producer, cluster) {

@@ -58,6 +58,18 @@ export interface RunEntry extends BatchEntry {
   continue(): RunEntry
 }
 
+/** How likely a batch is to be in the log without an acknowledgement. It only rises, until the broker rules it out. */
+export const enum Uncertainty {
+  /** Never sent, or only ever refused before anything was appended. */
+  NotWritten,
+  /** The leader did not know the topic. If the topic was being deleted, the batch may have reached the old log. */
+  TopicUnknown,
+  /** An error came back that a leader can give after it has appended. */
+  MayBeWritten,
+  /** An attempt got no reply, so that copy can still arrive. */
+  Unanswered,
+}
+
 export class ProducerBatch {
   readonly queue: PartitionQueue
   readonly options: SendOptions
@@ -97,10 +109,7 @@ export class ProducerBatch {
   ack: Ack | null = null
   /** Out of its queue for good: written, failed or replaced. A reply that comes afterwards changes nothing. */
   isDone = false
-  /** An attempt may have reached the log, so any failure from here on has an unknown outcome. */
-  mayBeWritten = false
-  /** An attempt got no reply, so that copy can still arrive. */
-  wasUnanswered = false
+  uncertainty = Uncertainty.NotWritten
   /** The batch that this one was split from, for as long as that one may turn out to be in the log. */
   whole: ProducerBatch | null = null
   isSplittable = true
@@ -143,6 +152,11 @@ export class ProducerBatch {
     return this.#blockBytes + this.#heapBytes
   }
 
+  /** If so, any failure has an unknown outcome. */
+  get mayBeWritten(): boolean {
+    return this.uncertainty !== Uncertainty.NotWritten
+  }
+
   get isFrozen(): boolean {
     return this.stamp !== null || this.bytes !== null
   }
@@ -177,8 +191,7 @@ export class ProducerBatch {
     part.largestRecordBytes = Math.min(this.largestRecordBytes, sizeBytes)
     part.calledAtMs = this.calledAtMs
     part.blockedUntilMs = this.blockedUntilMs
-    part.mayBeWritten = this.mayBeWritten
-    part.wasUnanswered = this.wasUnanswered
+    part.uncertainty = this.uncertainty
     part.isSequenceProven = this.isSequenceProven
     part.failedAttempts = this.failedAttempts
     part.lastError = this.lastError
@@ -194,7 +207,7 @@ export class ProducerBatch {
     for (const part of parts) this.#adopt(part.entries, part, 0)
     this.isSplittable = false
     // A part may be what is in the log, so a refusal of the whole's sequence no longer shows that nothing is.
-    this.wasUnanswered = true
+    this.uncertainty = Uncertainty.Unanswered
   }
 
   withdraw(entry: BatchEntry, failure: Failure): void {
@@ -260,7 +273,7 @@ export class ProducerBatch {
 
   /** No attempt so far is in the log, and none can still get there. */
   ruleOut(): void {
-    this.mayBeWritten = this.wasUnanswered = false
+    this.uncertainty = Uncertainty.NotWritten
   }
 
   beginAttempt(bytes: Buffer, leaderEpoch: number, nowMs: number): void {
@@ -279,10 +292,8 @@ export class ProducerBatch {
     this.queue.markChanged()
   }
 
-  /** The last attempt may have reached the log, and may still if it `isUnanswered`. */
-  doubt(isUnanswered: boolean): void {
-    this.mayBeWritten = true
-    this.wasUnanswered ||= isUnanswered
+  raiseUncertainty(uncertainty: Uncertainty): void {
+    if (uncertainty > this.uncertainty) this.uncertainty = uncertainty
   }
 
   noteError(error: Error): void {
@@ -316,7 +327,7 @@ export class ProducerBatch {
   finish(): BatchEntry[] {
     const { entries } = this
     this.isDone = true
-    this.mayBeWritten ||= this.isInFlight
+    if (this.isInFlight) this.uncertainty = Uncertainty.Unanswered
     this.entries = NO_ENTRIES
     this.withdrawals = null
     return entries

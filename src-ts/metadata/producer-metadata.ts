@@ -10,7 +10,7 @@ import { ErrorCode } from '../protocol/error-codes.js'
 import type { MetadataResponse } from '../protocol/messages.js'
 import { snapshotOf } from './cluster.js'
 import { Lookup } from './lookup.js'
-import { hasMoved, withPartitions } from './topic.js'
+import { hasMoved, isRecreated, withPartitions } from './topic.js'
 import { TrackedTopic, type Witness } from './tracked-topic.js'
 
 export interface Fetch {
@@ -36,6 +36,8 @@ export interface MetadataOptions {
   random(): number
   /** Drops what others keep of an idle topic. Returns false if some of that has to stay for now. */
   forget(topic: TrackedTopic): boolean
+  /** A known topic is gone or has a new id, which is also what a wiped cluster looks like. */
+  onTopicLost(): void
 }
 
 const REFRESH_AHEAD = 0.9
@@ -50,6 +52,8 @@ export class ProducerMetadata {
   readonly brokerLookup: Lookup
   clusterId: string | null = null
   updatedAtMs = 0
+  /** The network's `lostConnections` when every known topic was last fetched. */
+  lostConnectionsAtUpdate = 0
   readonly #options: MetadataOptions
   readonly #topics = new Map<string, TrackedTopic>()
   /** The topics that someone listens for. */
@@ -91,6 +95,11 @@ export class ProducerMetadata {
       unauthorizedTopics: refusedWith(ErrorCode.TOPIC_AUTHORIZATION_FAILED),
       invalidTopics: refusedWith(ErrorCode.INVALID_TOPIC_EXCEPTION),
     }))
+  }
+
+  get knowsAnyTopic(): boolean {
+    for (const topic of this.#topics.values()) if (topic.metadata !== null) return true
+    return false
   }
 
   /** The topic, if it has metadata, however old. */
@@ -136,6 +145,11 @@ export class ProducerMetadata {
 
   requestUpdate(): void {
     this.#wantsUpdate = true
+  }
+
+  /** The same, unless an update is under way. */
+  requestUpdateOnce(): void {
+    if (this.#fetch?.isUpdate !== true) this.#wantsUpdate = true
   }
 
   /** Applies those of one topic's hints that are news, and returns their leaders. */
@@ -201,8 +215,9 @@ export class ProducerMetadata {
     const fullWitness = { ...witness, brokers: this.#brokers }
     let broughtNews = false
     for (const topic of topics) {
-      const last = topic.metadata
+      const { metadata: last, id: lastId } = topic
       const error = topic.apply(reports.get(topic.name), fullWitness, nowMs)
+      if ((last !== null && topic.isMissing) || isRecreated(lastId, topic.id)) this.#options.onTopicLost()
       broughtNews ||= hasMoved(last, topic.metadata) || (topic.isDisputeRipe && witness.reachable.length > 2)
       if (topic.isDisputed && topic.isInUse) this.#wantsUpdate = true
       topic.refreshAtMs = nowMs + metadataMaxAgeMs * REFRESH_AHEAD

@@ -68,6 +68,16 @@ export class TrackedTopic {
     return this.holders > 0 || this.lookup.isWanted
   }
 
+  /** The id that the topic last had, also while the brokers deny it. */
+  get id(): string {
+    return (this.metadata ?? this.#beforeDenial)?.id ?? ZERO_UUID
+  }
+
+  /** Whether the brokers say that the topic does not exist, or is only now being created. */
+  get isMissing(): boolean {
+    return this.errorCode === ErrorCode.UNKNOWN_TOPIC_OR_PARTITION || this.errorCode === ErrorCode.LEADER_NOT_AVAILABLE
+  }
+
   get isDisputed(): boolean {
     return this.#dispute !== null
   }

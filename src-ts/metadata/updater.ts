@@ -58,6 +58,7 @@ export class MetadataUpdater {
       this.#failingSinceMs = null
       scheduler.guard(() => {
         const trustsEpochs = version >= FIRST_VERSION_WITH_RELIABLE_EPOCHS
+        if (fetch.isUpdate || !metadata.knowsAnyTopic) metadata.lostConnectionsAtUpdate = network.lostConnections
         metadata.fetched(
           response,
           { nodeId, trustsEpochs, reachable: this.#reachable() },

@@ -26,12 +26,22 @@ export class NetworkClient implements Network {
       options,
       negotiator: new Negotiator(),
       stepDown: new StepDown(logger, nowMs),
-      knownCluster: new KnownCluster(logger, nowMs, options.onClusterReplaced),
+      knownCluster: new KnownCluster(logger, options),
       sockets: new Set(),
       hasWorked: false,
       dialLimitMs: options.client.connectionTimeoutMs,
+      lostConnections: 0,
     }
     this.#bootstrap = new Bootstrap(this.#shared)
+  }
+
+  get lostConnections(): number {
+    return this.#shared.lostConnections
+  }
+
+  get otherCluster(): Network['otherCluster'] {
+    const { mismatch, obstacle } = this.#shared.knownCluster
+    return mismatch && { mismatch, text: obstacle as string }
   }
 
   setBrokers(brokers: readonly BrokerAddress[], clusterId: string | null): void {
@@ -95,6 +105,7 @@ export class NetworkClient implements Network {
   }
 
   obstacle(nodeId: number | null): string | null {
+    if (this.otherCluster !== null) return this.otherCluster.text
     if (nodeId !== null) return this.#peers.get(nodeId)?.obstacle ?? null
     return [...this.#peers.values(), this.#bootstrap].find(({ obstacle }) => obstacle)?.obstacle ?? null
   }

@@ -47,6 +47,7 @@ export interface Shared {
   readonly negotiator: Negotiator
   readonly stepDown: StepDown
   readonly knownCluster: KnownCluster
+  lostConnections: number
   /** One promise for each socket that is not yet gone. */
   readonly sockets: Set<Promise<void>>
   /** Whether any broker has answered a request after the set-up. */
@@ -296,11 +297,11 @@ export class Connection implements Channel {
     this.#shared.negotiator.checkIdentity(this, (error) => (error ? this.#close(error) : this.#confirmCluster()))
   }
 
-  /** An address may have passed to another cluster. A broker that cannot check that is asked for its id. */
+  /** An address may have passed to another cluster. A bootstrap address, or a broker that cannot check that, is asked for its id. */
   #confirmCluster(): void {
     const { knownCluster, negotiator } = this.#shared
     const version = this.versionOf(Metadata, CONFIRMING_VERSION)
-    const isInDoubt = this.nodeId >= 0 && knownCluster.hasId && !negotiator.canCheck(this)
+    const isInDoubt = knownCluster.hasId && (this.nodeId < 0 || !negotiator.canCheck(this))
     if (!isInDoubt || version < 0 || this.#phase === 'closed') return this.#becomeReady()
     this.send(Metadata, version, { topics: [] }, { onResponse: () => this.#becomeReady(), onFailure() {} })
   }

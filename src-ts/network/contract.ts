@@ -1,5 +1,5 @@
 /** What the layers above see of the network, and what it asks of them. */
-import type { Logger } from '../../index.js'
+import type { ClusterMismatch, Logger } from '../../index.js'
 import type { Api } from '../protocol/api.js'
 import type { Runtime } from '../common/runtime.js'
 import type { ClientSettings } from '../common/settings.js'
@@ -39,6 +39,10 @@ export interface Channel {
 }
 
 export interface Network {
+  /** How many working connections have ended unasked. Brokers cannot be wiped or replaced without that. */
+  readonly lostConnections: number
+  /** Set while an address leads to another cluster than the producer's, with `text` saying so and what to do. */
+  readonly otherCluster: { mismatch: ClusterMismatch; text: string } | null
   /** Replaces the known brokers. A connection whose node is gone or has moved is closed. */
   setBrokers(brokers: readonly BrokerAddress[], clusterId: string | null): void
   /** Adds or moves one broker, named by a leader hint or as a coordinator. */
@@ -85,6 +89,8 @@ export interface BrokerState extends BrokerAddress {
 
 export interface NetworkOptions {
   client: ClientSettings
+  /** The option: an id, 'any', or null for the first cluster that answers. */
+  clusterId: string | null
   maxInFlightRequests: number
   connectionsMaxIdleMs: number
   runtime: Runtime

@@ -105,8 +105,10 @@ export class Peer implements Endpoint {
   }
 
   close(): void {
+    const { connection } = this
     this.isWanted = false
-    this.connection?.close()
+    this.connection = null
+    connection?.close()
   }
 
   onReady(): void {
@@ -119,6 +121,8 @@ export class Peer implements Endpoint {
   onClosed(error: Error | null, phase: Phase, suspicion: Suspicion): void {
     const { options } = this.#shared
     const extra = { broker: this.address, clientId: options.client.clientId }
+    const hadWorked = phase === 'ready' || phase === 'draining' || phase === 'renewing'
+    if (hadWorked && this.connection !== null) this.#shared.lostConnections++
     this.connection = null
     this.droppedWatch.endDoubt()
     if (!error) {

@@ -77,6 +77,7 @@ export class Assembly {
       ...basics,
       client,
       logger: options.logger,
+      clusterId: settings.clusterId,
       maxInFlightRequests: settings.maxInFlightRequests,
       connectionsMaxIdleMs: settings.connectionsMaxIdleMs,
       onConnectFailure: (nodeId, error) => scheduler.guard(() => listener.connectFailed(nodeId, error)),
@@ -84,7 +85,13 @@ export class Assembly {
     }))
     const requests = (this.requests = new RequestQueue(network, scheduler))
     const forget = (topic: TrackedTopic): boolean => this.#forget(topic)
-    const metadata = (this.metadata = new ProducerMetadata({ settings, connectPolicy: client.retry, random, forget }))
+    const metadata = (this.metadata = new ProducerMetadata({
+      settings,
+      connectPolicy: client.retry,
+      random,
+      forget,
+      onTopicLost: () => this.idempotentId.discard(),
+    }))
     const pool = (this.pool = new BufferPool(store, settings, () => metadata.brokers.size))
     const inFlight = (this.inFlight = new InFlightRequests(network, metadata, observer))
     const serializing = new Serializing(settings)
@@ -136,11 +143,11 @@ export class Assembly {
     this.transactional = { path, manager }
   }
 
-  /** The other cluster may have given the same producer id to someone else. A transaction is refused there anyway. */
+  /** The other cluster may have given the same producer id to someone else. */
   #clusterReplaced(): void {
-    const [{ sequences }] = this.senders
     this.idempotentId.discard()
-    sequences.loseAll()
+    for (const { sequences } of this.senders) sequences.loseAll()
+    this.transactional?.manager.clusterReplaced()
     this.metadata.requestUpdate()
   }
 

@@ -11,6 +11,7 @@ export function gaugesOf(parts: Assembly, nowMs: number, connected: boolean, isS
     isStalled,
     core: pool.store.core,
     fatalError: fatal && errorOf(fatal),
+    clusterMismatch: network.otherCluster?.mismatch ?? null,
     bufferMemory: pool.buffer.limitBytes,
     bufferedBytes: Math.min(pool.buffer.usedBytes, Math.max(pool.buffer.limitBytes, pool.buffer.recordBytes)),
     isBufferFull: senders.some(({ accumulator }) => accumulator.blocked.size > 0),

@@ -44,6 +44,7 @@ export class Session implements Gate {
   readonly #parts: Assembly
   readonly #incomplete: IncompleteSends[]
   readonly #stallWatch: StallWatch
+  readonly #turns: Assembly['senders']
   /** What the last `producer.cluster` event showed. */
   #announced: ClusterSnapshot | null = null
   #closedWith: Failure | null = null
@@ -72,6 +73,7 @@ export class Session implements Gate {
     this.transactor = transactional && new Transactor(this, transactional.manager, transactional.path)
     this.room = new Room((write) => this.#hasRoom(write), scheduler.wake)
     const { senders, inFlight, waiting } = parts
+    this.#turns = [...senders]
     const { lingerMs } = options.settings
     this.#stallWatch = new StallWatch({ senders, inFlight, waiting, lingerMs, logger: this.logger })
   }
@@ -187,6 +189,7 @@ export class Session implements Gate {
     plain.pool.poll(nowMs)
     let nextAtMs = waiting.poll(nowMs)
     metadata.sweep(nowMs)
+    idempotentId.poll()
     if (idempotentId.fatalFailure !== null) {
       waiting.failAll(idempotentId.fatalFailure, plain.router)
       plain.accumulator.failBatches(idempotentId.fatalFailure, () => true)
@@ -198,7 +201,7 @@ export class Session implements Gate {
     transactional?.manager.poll()
     const ignoresLinger = !this.#hasRoom() || this.#incomplete.some(({ flushCount }) => flushCount > 0)
     // The senders take turns at going first, since they compete for the same connections.
-    for (const sender of senders.reverse()) nextAtMs = Math.min(nextAtMs, sender.poll(nowMs, ignoresLinger))
+    for (const sender of this.#turns.reverse()) nextAtMs = Math.min(nextAtMs, sender.poll(nowMs, ignoresLinger))
     transactional?.manager.poll()
     for (const { accumulator } of senders) {
       accumulator.report()

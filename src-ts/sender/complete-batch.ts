@@ -1,8 +1,8 @@
 /** Acts on how one attempt of one batch ended: it is acknowledged, retried, split, given a new sequence, or failed. */
 import type { Logger } from '../../index.js'
-import type { Ack, ProducerBatch } from '../accumulator/producer-batch.js'
+import { Uncertainty, type Ack, type ProducerBatch, type Stamp } from '../accumulator/producer-batch.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
-import { exhaustion, refusal, type Failure } from '../common/failure.js'
+import { exhaustion, finalFailure, refusal, type Failure } from '../common/failure.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import { ErrorCode, protocolError } from '../protocol/error-codes.js'
 import type { ProduceResponse } from '../protocol/messages.js'
@@ -22,6 +22,11 @@ const MAX_TIMESTAMP_OFFSET = 35
 const MAX_BROKER_TEXT_LENGTH = 300
 /** Brokers forget an idle producer after a day by default, and hardly any is set to less than this. */
 const REMEMBERED_MS = 600_000
+const TOPIC_UNKNOWN: number[] = [
+  ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+  ErrorCode.UNKNOWN_TOPIC_ID,
+  ErrorCode.INCONSISTENT_TOPIC_ID,
+]
 
 export interface BatchCompleterOptions {
   accumulator: RecordAccumulator
@@ -30,6 +35,8 @@ export interface BatchCompleterOptions {
   metadata: ProducerMetadata
   observer: ProducerObserver
   logger: Logger
+  /** Whether the user has turned deduplication off, and so prefers a possible duplicate to an unknown outcome. */
+  allowsDuplicates: boolean
 }
 
 export class BatchCompleter {
@@ -45,6 +52,11 @@ export class BatchCompleter {
     const { queue, stamp } = batch
     if (stamp !== null) {
       const sequence = sequences.of(queue)
+      if (sequence.goesBack(stamp, result.baseOffset)) {
+        sequences.source.stateLost?.(stamp.id)
+        sequence.lastAckedOffset = -1n
+        if (mayBeAnothersDuplicate(batch, result)) return this.#failAsUnproven(batch)
+      }
       sequence.prove(nodeId, batch.leaderEpoch, realMs)
       if (batch.whole !== null) {
         // A broker that holds the whole would refuse the sequence of its first part. That is no proof if retention,
@@ -53,8 +65,7 @@ export class BatchCompleter {
         const isRemembered = isRetained && realMs - stamp.takenAtRealMs < REMEMBERED_MS
         accumulator.resolveSplit(batch, isRemembered && result.errorCode === 0)
       }
-      sequence.acknowledged(stamp, batch.recordCount)
-      sequence.lastAckedOffset = result.baseOffset
+      sequence.acknowledged(stamp, batch.recordCount, result.baseOffset)
     }
     queue.topic.tracked.acknowledged(queue.partition)
     this.written(batch, nowMs, result.errorCode === 0 ? ackOf(batch, result) : NO_OFFSET)
@@ -72,15 +83,15 @@ export class BatchCompleter {
 
   /** The request was lost, timed out, or answered without a word on this batch. */
   unanswered(batch: ProducerBatch, error: Error, nowMs: number): void {
-    this.#doubt(batch)
-    this.#options.retries.attemptFailed(batch, error, nowMs)
+    this.#noteUnanswered(batch)
+    if (!this.#failIfUnrepeatable(batch, error)) this.#options.retries.attemptFailed(batch, error, nowMs)
   }
 
   /** The broker keeps closing the connection on a request larger than any that it has answered. That is no refusal. */
   hungUp(batch: ProducerBatch, error: Error, nowMs: number): void {
     const { accumulator } = this.#options
     if (batch.queue.first !== batch) return this.unanswered(batch, error, nowMs)
-    this.#doubt(batch)
+    this.#noteUnanswered(batch)
     if (batch.recordCount > 1 && batch.isSplittable) return this.#shrink(batch)
     const where = `The leader of ${batch.queue} hung up ${HANG_UPS_TO_SPLIT} times on a batch of ${batch.wireBytes} bytes`
     const advice = "Send a smaller record, or raise the broker's socket.request.max.bytes"
@@ -94,20 +105,24 @@ export class BatchCompleter {
     const verdict = verdictOf(errorCode)
     const isRepeated = batch.lastError !== null && Reflect.get(batch.lastError, 'code') === errorCode
     const action = verdict.action === 'retry-once' ? (isRepeated ? 'isolate' : 'retry') : verdict.action
-    if (verdict.mayBeWritten) batch.doubt(false)
-    sequences.of(batch.queue).doubt()
+    if (verdict.mayBeWritten)
+      batch.raiseUncertainty(TOPIC_UNKNOWN.includes(errorCode) ? Uncertainty.TopicUnknown : Uncertainty.MayBeWritten)
+    sequences.of(batch.queue).stopPipelining()
     if (action === 'reroute') metadata.requestUpdate()
     if (action === 'retry' || action === 'reroute') return this.#retry(batch, result, nowMs)
 
     const isSequenced = batch.stamp !== null
-    if (action === 'resequence' && isSequenced) return this.#resequence(batch, result, nowMs)
+    // Event Hubs forgets a plain producer's id after a timeout, and says so with the code that a coordinator uses.
+    const isIdForgotten = errorCode === ErrorCode.INVALID_PRODUCER_ID_MAPPING && source.transactionalId === null
+    if ((action === 'resequence' || isIdForgotten) && isSequenced) return this.#resequence(batch, result, nowMs)
     if (
       action === 'unsequence' &&
       isSequenced &&
       batch.whole === null &&
       source.sequencesRefused?.(batch.queue.topic)
     ) {
-      return batch.setStamp(null)
+      batch.setStamp(null)
+      return void this.#failIfUnrepeatable(batch, protocolError(errorCode))
     }
     const hasBadCall = action === 'isolate' && batch.entries.length > 1 && !source.isAllOrNothing
     if (batch.isSplittable && (hasBadCall || (action === 'shrink' && batch.recordCount > 1))) {
@@ -117,22 +132,48 @@ export class BatchCompleter {
     }
 
     const failure = failureOf(batch, result)
+    // Only another producer with the same id can have raised a plain producer's epoch.
+    if (errorCode === ErrorCode.INVALID_PRODUCER_EPOCH && batch.stamp !== null) source.stateLost?.(batch.stamp.id)
     accumulator.fail(batch, failure)
     if (action === 'disown' && isSequenced) source.producerRefused(errorCode, failure)
     if (errorCode === ErrorCode.TOPIC_AUTHORIZATION_FAILED) source.writeDenied?.()
   }
 
-  #doubt(batch: ProducerBatch): void {
+  #failAsUnproven(batch: ProducerBatch): void {
+    const { accumulator, sequences } = this.#options
+    const what = `The leader of ${batch.queue} answered with an earlier offset than before, so it has lost its log`
+    const failure = finalFailure('state-lost', `${what}, and may have taken this batch for another producer's`)
+    const sequence = sequences.of(batch.queue)
+    batch.raiseUncertainty(Uncertainty.MayBeWritten)
+    // The answers to the batches in flight behind it cannot be trusted either.
+    accumulator.failBatches(failure, (each) => each === batch || each.isInFlight, [batch.queue])
+    sequence.rejection = { failure, oldestFailsFrom: Uncertainty.TopicUnknown, laterFailFrom: Uncertainty.TopicUnknown }
+    sequence.abandon()
+  }
+
+  /** Where the cluster refuses sequences, a batch that may be written is not sent again. Returns whether it has failed. */
+  #failIfUnrepeatable(batch: ProducerBatch, error: Error): boolean {
+    const { accumulator, allowsDuplicates } = this.#options
+    if (batch.stamp !== null || !batch.mayBeWritten || batch.options.acks !== -1 || allowsDuplicates) return false
+    const what = `${error.message}. The cluster takes no sequence numbers for ${batch.queue}, so a retry could duplicate`
+    const advice = 'See health() and the log for what it refuses, or set "idempotent": false to retry all the same'
+    const last = { error, retryCount: batch.failedAttempts, retryTime: batch.backoffMs }
+    accumulator.fail(batch, exhaustion('not-deduplicated', what, advice, last))
+    return true
+  }
+
+  #noteUnanswered(batch: ProducerBatch): void {
     const { sequences, metadata } = this.#options
-    batch.doubt(true)
+    batch.raiseUncertainty(Uncertainty.Unanswered)
     sequences.source.batchUnanswered?.()
-    sequences.of(batch.queue).doubt()
+    sequences.of(batch.queue).stopPipelining()
     metadata.requestUpdate()
   }
 
   #retry(batch: ProducerBatch, { errorCode }: PartitionResult, nowMs: number): void {
     const { logger, retries } = this.#options
     const error = retries.errorFor(errorCode, nowMs)
+    if (this.#failIfUnrepeatable(batch, error)) return
     // A transaction that follows another closely is routinely asked to wait.
     const isNews = batch.failedAttempts === 0 && errorCode !== ErrorCode.CONCURRENT_TRANSACTIONS
     logger[isNews ? 'warn' : 'debug']('A batch was refused and will be tried again if its limits allow', {
@@ -160,9 +201,10 @@ export class BatchCompleter {
     const sequence = sequences.of(queue)
     // Behind an unsettled batch the refusal only echoes that batch's trouble.
     if (queue.first !== batch || sequence.rejection !== null) return
-    const isStateLost = result.errorCode === ErrorCode.UNKNOWN_PRODUCER_ID
+    const isStateLost = result.errorCode !== ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
     // Without the log's start the broker was not the leader for long enough to know.
-    if (isStateLost && result.logStartOffset < 0n) return this.#retry(batch, result, nowMs)
+    if (result.errorCode === ErrorCode.UNKNOWN_PRODUCER_ID && result.logStartOffset < 0n)
+      return this.#retry(batch, result, nowMs)
     // The whole may be in the log after all. Sent again unchanged, it is recognised as a duplicate.
     if (batch.whole !== null && !isStateLost) return accumulator.rejoin(batch)
 
@@ -171,7 +213,11 @@ export class BatchCompleter {
       const wasRetained = !isStateLost || sequence.lastAckedOffset >= result.logStartOffset
       if (wasRetained) return accumulator.fail(batch, failure)
     }
-    sequence.rejection = { failure, isStateLost }
+    // OUT_OF_ORDER_SEQUENCE_NUMBER proves that no answered attempt of the oldest batch was written, and nothing about
+    // later batches. A broker that does not know the producer proves nothing at all.
+    const oldestFailsFrom = isStateLost ? Uncertainty.TopicUnknown : Uncertainty.Unanswered
+    sequence.rejection = { failure, oldestFailsFrom, laterFailFrom: Uncertainty.TopicUnknown }
+    if (isStateLost || !sequence.hasGap) sequences.source.stateLost?.((batch.stamp as Stamp).id)
     // After a failure of ours the gap is expected. Otherwise it is news, and must not turn into a busy loop.
     if (sequence.hasGap) return
     if (!isStateLost) {
@@ -184,12 +230,20 @@ export class BatchCompleter {
   }
 }
 
-function ackOf(batch: ProducerBatch, { baseOffset, logAppendTimeMs, logStartOffset }: PartitionResult): Ack {
-  // Kafka answers a duplicate with the batch's largest timestamp here, also on a topic that does not stamp on append.
-  const isOwnTime = batch.mayBeWritten && logAppendTimeMs === batch.bytes?.readBigInt64BE(MAX_TIMESTAMP_OFFSET)
+/** Kafka answers a duplicate with the stored batch's largest timestamp, also on a topic that does not stamp on append. */
+function isOwnDuplicate(batch: ProducerBatch, { logAppendTimeMs }: PartitionResult): boolean {
+  return batch.mayBeWritten && logAppendTimeMs === batch.bytes?.readBigInt64BE(MAX_TIMESTAMP_OFFSET)
+}
+
+function mayBeAnothersDuplicate(batch: ProducerBatch, result: PartitionResult): boolean {
+  return result.logAppendTimeMs !== -1n && !isOwnDuplicate(batch, result)
+}
+
+function ackOf(batch: ProducerBatch, result: PartitionResult): Ack {
+  const { baseOffset, logAppendTimeMs, logStartOffset } = result
   return {
     baseOffset: baseOffset < MAX_NUMBER_OFFSET ? Number(baseOffset) : baseOffset,
-    logAppendTime: logAppendTimeMs === -1n || isOwnTime ? '-1' : `${logAppendTimeMs}`,
+    logAppendTime: logAppendTimeMs === -1n || isOwnDuplicate(batch, result) ? '-1' : `${logAppendTimeMs}`,
     logStartOffset: logStartOffset === 0n ? '0' : `${logStartOffset}`,
   }
 }

@@ -17,6 +17,10 @@ export function holdupOf(
   const address = leader && `${leader.host}:${leader.port}`
   const broker = leader ? `broker ${leader.nodeId} (${address})` : 'the partition to have a leader'
 
+  if (network.otherCluster !== null && !batch.isInFlight) {
+    const held = holdup('connection', subject, broker, address)
+    return { ...held, text: `${held.text}. ${network.otherCluster.text}` }
+  }
   if (batch.blockedUntilMs !== null) return holdup('memory', subject, `memory, and then for ${broker}`, address)
   if (isCompressing) return holdup('compression', subject, `its compression, and then for ${broker}`, address)
   if (leader === undefined) return holdup('metadata', subject, broker)

@@ -1,7 +1,7 @@
 /**
  * The producer id of plain sends. Its epoch is bumped locally (KIP-360). Unless the user asked for idempotence, nothing
- * here is fatal: where the cluster or a topic refuses sequences, batches go without, one at a time for each partition,
- * and the question is put again from time to time. No fault that can pass counts as a refusal.
+ * here is fatal: where the cluster or a topic refuses sequences, batches go without, one at a time for each partition
+ * and never again once they may be written, and the question is put again from time to time. No fault that can pass counts as a refusal.
  */
 import type { Logger } from '../../index.js'
 import type { PartitionQueue, QueuedTopic } from '../accumulator/partition-queue.js'
@@ -17,12 +17,15 @@ import {
 import { refusal, type Failure } from '../common/failure.js'
 import type { Scheduler } from '../common/scheduler.js'
 import type { ProducerSettings, RetryPolicy } from '../common/settings.js'
+import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { TrackedTopic } from '../metadata/tracked-topic.js'
+import type { Network } from '../network/contract.js'
 import type { RequestQueue } from '../network/request-queue.js'
 import { ErrorCode, protocolError } from '../protocol/error-codes.js'
 import { InitProducerId, Produce } from '../protocol/messages.js'
 import type { ProducerIdSource } from './producer-id-source.js'
 
+const WITHOUT_SEQUENCES = 'a send whose reply is lost fails as unknown, since a retry could duplicate it'
 const MAX_EPOCH = 32767
 const ASK_AGAIN_AFTER_MS = 30_000
 
@@ -30,6 +33,8 @@ export interface IdempotentProducerIdOptions {
   settings: Pick<ProducerSettings, 'idempotent' | 'transactionTimeoutMs' | 'retryBackoffMs'>
   accumulator: RecordAccumulator
   requests: RequestQueue
+  network: Pick<Network, 'lostConnections'>
+  metadata: Pick<ProducerMetadata, 'knowsAnyTopic'>
   scheduler: Scheduler
   logger: Logger
   random(): number
@@ -48,6 +53,7 @@ export class IdempotentProducerId implements ProducerIdSource {
   /** The topics whose message format has no sequences, each with when to try a sequenced batch again. */
   readonly #unsequencedTopics = new Map<TrackedTopic, number>()
   readonly #warnedOf = new WeakSet<TrackedTopic>()
+  #lostConnectionsAtGrant = 0
   #isAcquiring = false
   #failures = 0
 
@@ -106,6 +112,16 @@ export class IdempotentProducerId implements ProducerIdSource {
     this.#id = null
   }
 
+  stateLost({ producerId }: ProducerIdAndEpoch): void {
+    if (producerId === this.#id?.producerId) this.discard()
+  }
+
+  /** After a lost connection, only a topic known from before can show that the brokers were wiped. Without one, assume so. */
+  poll(): void {
+    const { network, metadata } = this.#options
+    if (this.#lostConnectionsAtGrant !== network.lostConnections && !metadata.knowsAnyTopic) this.discard()
+  }
+
   producerRefused(errorCode: number, failure: Failure): void {
     const { settings, accumulator } = this.#options
     this.discard()
@@ -123,9 +139,7 @@ export class IdempotentProducerId implements ProducerIdSource {
     if (this.#warnedOf.has(tracked)) return true
     this.#warnedOf.add(tracked)
     const advice = 'Raise its message.format.version to 0.11.0 or later'
-    logger.warn(
-      `The topic "${tracked.name}" cannot store sequence numbers, so a retry may duplicate records. ${advice}`,
-    )
+    logger.warn(`The topic "${tracked.name}" cannot store sequence numbers, so ${WITHOUT_SEQUENCES}. ${advice}`)
     return true
   }
 
@@ -152,6 +166,7 @@ export class IdempotentProducerId implements ProducerIdSource {
     if (producerId < 0n || producerEpoch < 0) throw protocolError(ErrorCode.UNKNOWN_SERVER_ERROR)
     if (this.#refused !== null) logger.info('The cluster has granted a producer id, so retries are deduplicated again')
     this.#id ??= { producerId, epoch: producerEpoch }
+    this.#lostConnectionsAtGrant = this.#options.network.lostConnections
     this.#refused = null
     this.#failures = 0
   }
@@ -183,7 +198,7 @@ export class IdempotentProducerId implements ProducerIdSource {
       return accumulator.failBatches(failure, (batch) => !batch.isFrozen)
     }
     if (this.#refused === null) {
-      logger.warn(`The cluster refused a producer id, so a retry may duplicate records. ${advice}`, {
+      logger.warn(`The cluster refused a producer id, so ${WITHOUT_SEQUENCES}. ${advice}`, {
         error: error.message,
       })
     }

@@ -22,6 +22,8 @@ export class BrokerTraffic {
   refusesLarge = false
   /** The connection that was last used. */
   channel: Channel | null = null
+  /** The network's `lostConnections` when that connection was first seen. */
+  lostConnectionsBefore = 0
   /** Whether batches wait for the connection. */
   isCongested = false
   #hangUps = new WeakMap<ProducerBatch, number>()
@@ -30,6 +32,11 @@ export class BrokerTraffic {
   sent(sizeBytes: number): boolean {
     this.inFlight++
     return (this.isProbing = sizeBytes > this.acceptedBytes)
+  }
+
+  /** A large batch that was hung up on goes alone next time, so that another hang-up can be put down to it. */
+  mustWaitToGoAlone(batch: ProducerBatch): boolean {
+    return this.inFlight > 0 && this.#hangUps.has(batch)
   }
 
   /** The broker has hung up on a request. Returns whether its one batch is by now taken to be too large. */
@@ -85,11 +92,16 @@ export class InFlightRequests {
   channelTo(nodeId: number): Channel | null {
     const traffic = this.to(nodeId)
     const last = traffic.channel
-    const channel = traffic.isProbing ? null : this.#network.channelTo(nodeId)
+    let channel = traffic.isProbing ? null : this.#network.channelTo(nodeId)
     if (channel !== null && channel !== last) {
       traffic.channel = channel
-      // Closing the connection is the only way for a broker to refuse a batch at `acks: 0`.
-      if (last !== null) this.#metadata.requestUpdate()
+      traffic.lostConnectionsBefore = this.#network.lostConnections
+    }
+    // The brokers may have been wiped while no connection was open, and have given our producer id to someone else.
+    // Only metadata can show that, so a connection that follows a lost one carries no batch until an update has come.
+    if (channel !== null && this.#metadata.lostConnectionsAtUpdate < traffic.lostConnectionsBefore) {
+      this.#metadata.requestUpdateOnce()
+      channel = null
     }
     const isCongested = channel === null
     // An update for other topics, or a rebootstrap, can have dropped this leader from the brokers.

@@ -2,7 +2,7 @@
  * One partition's sequence numbers under one producer id and epoch. A range of sequences is given to one batch and
  * never to another, since the broker takes any batch with a range that it has seen for a duplicate, whatever is in it.
  */
-import type { ProducerIdAndEpoch, Stamp } from '../accumulator/producer-batch.js'
+import type { ProducerIdAndEpoch, Stamp, Uncertainty } from '../accumulator/producer-batch.js'
 import type { Failure } from '../common/failure.js'
 import { isRecreated } from '../metadata/topic.js'
 import { ZERO_UUID } from '../protocol/messages.js'
@@ -10,13 +10,14 @@ import { ZERO_UUID } from '../protocol/messages.js'
 /** After this long without an acknowledgement, the leader may have forgotten the producer. */
 const PROOF_LIFETIME_MS = 60_000
 
-/** The broker refused the oldest batch for its sequence. It is acted on once nothing of the partition is in flight. */
+/** Why the partition's stamps are no good any more. It is acted on once nothing of the partition is in flight. */
 export interface Rejection {
+  /** For the batches that cannot safely be given a new stamp. */
   readonly failure: Failure
-  /** The broker has no record of the producer, so it cannot tell whether a batch is already written. */
-  readonly isStateLost: boolean
-  /** Nothing was refused: another cluster has taken over, and so holds none of the batches. */
-  readonly isOtherCluster?: true
+  /** The oldest batch fails from this uncertainty on. */
+  readonly oldestFailsFrom: Uncertainty
+  /** The same for each later batch. */
+  readonly laterFailFrom: Uncertainty
 }
 
 export function baseSequenceOf({ position }: Stamp): number {
@@ -27,6 +28,7 @@ export class PartitionSequence {
   /** Null while batches go unsequenced. Each partition moves to a new epoch once its batches under the old one are done. */
   id: ProducerIdAndEpoch | null = null
   rejection: Rejection | null = null
+  /** Of the last record acknowledged; -1 if there is none in this log. */
   lastAckedOffset = -1n
   /** How many records have been stamped. The next sequence is this modulo 2^31. */
   #position = 0
@@ -61,7 +63,7 @@ export class PartitionSequence {
     this.#position = this.#ackedPosition
     this.#gap = 'none'
     this.rejection = null
-    this.doubt()
+    this.stopPipelining()
   }
 
   take(id: ProducerIdAndEpoch, recordCount: number, realMs: number): Stamp {
@@ -70,28 +72,38 @@ export class PartitionSequence {
     return { id, position, takenAtRealMs: realMs }
   }
 
-  /** A topic that was created again has new logs, whose sequences begin under a new epoch. */
-  seeTopicId(topicId: string): void {
-    if (topicId === this.#topicId) return
-    if (this.id !== null && isRecreated(this.#topicId, topicId)) this.abandon()
+  /** Returns whether the topic was created again since batches were last stamped, and so has new logs. */
+  seeTopicId(topicId: string): boolean {
+    if (topicId === this.#topicId) return false
+    const isNewLog = isRecreated(this.#topicId, topicId)
     this.#topicId = topicId
+    if (isNewLog) this.lastAckedOffset = -1n
+    return isNewLog && this.id !== null
   }
 
-  acknowledged(stamp: Stamp, recordCount: number): void {
-    this.#ackedPosition = Math.max(this.#ackedPosition, stamp.position + recordCount)
-    if (typeof this.#gap === 'number' && stamp.position > this.#gap) this.#gap = 'none'
+  /** Whether this offset lies at or before that of a batch which was stamped earlier. A log never shrinks by itself. */
+  goesBack({ position }: Stamp, baseOffset: bigint): boolean {
+    return baseOffset <= this.lastAckedOffset && baseOffset >= 0n && position >= this.#ackedPosition
+  }
+
+  acknowledged({ position }: Stamp, recordCount: number, baseOffset: bigint): void {
+    if (position >= this.#ackedPosition) {
+      this.#ackedPosition = position + recordCount
+      if (baseOffset >= 0n) this.lastAckedOffset = baseOffset + BigInt(recordCount - 1)
+    }
+    if (typeof this.#gap === 'number' && position > this.#gap) this.#gap = 'none'
   }
 
   failed(stamp: Stamp): void {
     if (this.#gap !== 'abandoned')
       this.#gap = this.#gap === 'none' ? stamp.position : Math.max(this.#gap, stamp.position)
-    this.doubt()
+    this.stopPipelining()
   }
 
   /** Nothing more is stamped under this epoch, whatever is acknowledged. */
   abandon(): void {
     this.#gap = 'abandoned'
-    this.doubt()
+    this.stopPipelining()
   }
 
   /** `realMs` includes stalls, since the broker's memory ages during them too. */
@@ -101,7 +113,7 @@ export class PartitionSequence {
     this.#provenUntilMs = realMs + PROOF_LIFETIME_MS
   }
 
-  doubt(): void {
+  stopPipelining(): void {
     this.#provenLeader = -1
   }
 

@@ -83,11 +83,12 @@ const TABLE: [Verdict['action'], boolean, string, number[]][] = [
   ],
   ['fail', false, 'Grant this client Write on the topic', [E.TOPIC_AUTHORIZATION_FAILED]],
   ['fail', false, 'Choose a compression that the cluster supports', [E.UNSUPPORTED_COMPRESSION_TYPE]],
+  ['fail', false, CHECK_BROKER, [E.INVALID_TOPIC_EXCEPTION, E.INVALID_REQUIRED_ACKS, E.INVALID_REQUEST]],
   [
     'fail',
     false,
-    CHECK_BROKER,
-    [E.INVALID_TOPIC_EXCEPTION, E.INVALID_REQUIRED_ACKS, E.INVALID_REQUEST, E.POLICY_VIOLATION],
+    `${CHECK_BROKER}. Azure Event Hubs throttles with this error: there, send again more slowly or add throughput units`,
+    [E.POLICY_VIOLATION],
   ],
 ]
 

@@ -12,6 +12,8 @@ export interface ProducerIdSource {
   idFor(queue: PartitionQueue): ProducerIdAndEpoch | 'not-idempotent' | 'pending'
   /** A partition cannot go on under this epoch. */
   retire(id: ProducerIdAndEpoch): void
+  /** A broker has shown that it lost its state, so it may have given this id to another producer too. */
+  stateLost?(id: ProducerIdAndEpoch): void
   /** Asks that nothing more be stamped with this epoch, so that its sequences can be forgotten. Returns whether that holds. */
   release(id: ProducerIdAndEpoch): boolean
   /** A broker refused a batch on account of the producer, not of its records. */

@@ -72,7 +72,10 @@ export class Sender {
     this.#compressor = compressor
     this.#retries = retries
     this.#ready = new ReadyQueues({ ...options, compressor, retries, lingerMs })
-    this.#requestOptions = { ...options, completer: new BatchCompleter({ ...options, retries }) }
+    this.#requestOptions = {
+      ...options,
+      completer: new BatchCompleter({ ...options, retries, allowsDuplicates: options.settings.idempotent === false }),
+    }
   }
 
   /** Whether a batch has failed an attempt, has no leader or cannot reach it, and is still being tried. */
@@ -126,14 +129,15 @@ export class Sender {
       const channel = this.#options.inFlight.channelTo(outbox.nodeId)
       if (channel === null) return
       const batches = this.#pack(outbox, nowMs)
+      if (batches === null) return
       if (batches.length > 0) this.#send(channel, batches, nowMs)
       // The partitions that have just been served may have more, and then go after those that still wait.
       if (this.accumulator.hasChanges) return
     }
   }
 
-  /** Takes sealed batches out of the outbox until the request is full. The first is taken whatever its size. */
-  #pack(outbox: Outbox, nowMs: number): ProducerBatch[] {
+  /** Takes sealed batches out of the outbox until the request is full. The first is taken whatever its size. Null if nothing may go yet. */
+  #pack(outbox: Outbox, nowMs: number): ProducerBatch[] | null {
     const batches: ProducerBatch[] = []
     const { refusesLarge, acceptedBytes } = outbox.traffic
     const maxBytes = this.#options.settings.maxRequestSize ?? SAFE_REQUEST_BYTES
@@ -142,6 +146,7 @@ export class Sender {
       for (const queue of queues) {
         const batch = this.#ready.batchOf(queue, outbox)
         if (batch === null || (batches.length > 0 && !mayShareRequest(batches[0], batch))) continue
+        if (outbox.traffic.mustWaitToGoAlone(batch)) return batches.length > 0 ? batches : null
         // Sealing would stop the batch from growing, so an uncompressed one is measured first.
         const overheadBytes = BATCH_OVERHEAD_BYTES + queue.topic.tracked.name.length
         const leastBytes = overheadBytes + (batch.options.compression === 0 ? batch.sizeBytes : 0)

@@ -3,15 +3,27 @@
  * of duplicates and in order: which batch may go next, with what stamp, and how sequences recover after a failure.
  */
 import type { PartitionQueue } from '../accumulator/partition-queue.js'
-import type { ProducerBatch, Stamp } from '../accumulator/producer-batch.js'
+import { Uncertainty, type ProducerBatch, type Stamp } from '../accumulator/producer-batch.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
-import { KafkaJSError } from '../common/errors.js'
-import { refusal } from '../common/failure.js'
+import { finalFailure } from '../common/failure.js'
 import { MAX_SEQUENCED_IN_FLIGHT } from '../common/settings.js'
 import type { PartitionState, TopicMetadata } from '../metadata/topic.js'
 import type { TrackedTopic } from '../metadata/tracked-topic.js'
 import type { ProducerIdSource } from './producer-id-source.js'
 import { PartitionSequence, type Rejection } from './partition-sequence.js'
+
+const TOPIC_RECREATED: Rejection = {
+  failure: finalFailure('state-lost', 'The topic was created again, or its brokers wiped, while a batch was under way'),
+  // A leader that did not know the topic has put nothing into the new log.
+  oldestFailsFrom: Uncertainty.MayBeWritten,
+  laterFailFrom: Uncertainty.MayBeWritten,
+}
+
+const CLUSTER_REPLACED: Rejection = {
+  failure: finalFailure('state-lost', 'The batch was sent to a cluster whose place another cluster has taken since'),
+  oldestFailsFrom: Uncertainty.TopicUnknown,
+  laterFailFrom: Uncertainty.TopicUnknown,
+}
 
 export class Sequences {
   readonly source: ProducerIdSource
@@ -43,7 +55,11 @@ export class Sequences {
     const { inFlight } = queue
     if (queue.length <= inFlight) return null
     const sequence = this.of(queue)
-    sequence.seeTopicId((queue.topic.tracked.metadata as TopicMetadata).id)
+    if (sequence.seeTopicId((queue.topic.tracked.metadata as TopicMetadata).id)) {
+      sequence.abandon()
+      // On a wiped cluster an old stamp can pass for another producer's, and its batch for a duplicate.
+      if (!this.source.isAllOrNothing) sequence.rejection = TOPIC_RECREATED
+    }
     if (inFlight === 0) this.#repair(queue, sequence)
     else if (!sequence.allowsPipelining(leader.leader, leader.leaderEpoch, realMs)) return null
 
@@ -81,11 +97,13 @@ export class Sequences {
 
   /** For another cluster, where a stamp given so far could pass for another producer's, and its batch for a duplicate. */
   loseAll(): void {
-    const error = new KafkaJSError('Another cluster has taken the place of the known one')
-    const failure = refusal(error, 'The batch was last sent to the old one', '')
-    const rejection: Rejection = { failure, isStateLost: true, isOtherCluster: true }
+    // Unsequenced batches too: sent again, they would be in both clusters.
+    this.#accumulator.failBatches(CLUSTER_REPLACED.failure, (batch) => batch.mayBeWritten || batch.isInFlight)
     for (const sequences of this.#topics.values()) {
-      for (const sequence of sequences) if (sequence.id !== null) sequence.rejection = rejection
+      for (const sequence of sequences) {
+        if (sequence.id !== null) sequence.rejection = CLUSTER_REPLACED
+        sequence.lastAckedOffset = -1n
+      }
     }
     this.#accumulator.markAllChanged()
   }
@@ -118,19 +136,13 @@ export class Sequences {
 
   /** A new stamp hides a batch from the broker's duplicate check, so it is only for a batch that cannot be in the log. */
   #recover(queue: PartitionQueue, sequence: PartitionSequence, rejection: Rejection): void {
-    const { failure, isStateLost, isOtherCluster } = rejection
+    const { failure, oldestFailsFrom, laterFailFrom } = rejection
     const stamped = stampedOf(queue)
     const lastAcked = stamped.findLastIndex((batch) => batch.ack !== null)
     let hasFailed = false
     for (const [index, batch] of stamped.entries()) {
       if (batch.ack !== null || batch.isDone) continue
-      // OUT_OF_ORDER_SEQUENCE_NUMBER proves that the oldest batch was not written, and nothing about later ones.
-      // UNKNOWN_PRODUCER_ID proves nothing at all.
-      const isRuledOut = index === 0 && !isStateLost
-      const isInDoubt = isOtherCluster
-        ? batch.whole !== null
-        : batch.wasUnanswered || (batch.mayBeWritten && !isRuledOut)
-      const isUnsafe = index < lastAcked || isInDoubt
+      const isUnsafe = index < lastAcked || batch.uncertainty >= (index === 0 ? oldestFailsFrom : laterFailFrom)
       if (isUnsafe) this.#accumulator.fail(batch, failure)
       else batch.setStamp(null)
       hasFailed ||= isUnsafe

@@ -1,5 +1,5 @@
 /** What the producer tells its telemetry, and what telemetry reads back when someone asks. Nothing here is per record. */
-import type { ProducerHealth } from '../../index.js'
+import type { ClusterMismatch, ProducerHealth } from '../../index.js'
 import type { BrokerState } from '../network/contract.js'
 
 export interface ProducerObserver {
@@ -43,6 +43,7 @@ export interface Gauges {
   connected: boolean
   /** Fenced, or otherwise unable to send until it is replaced. */
   fatalError: Error | null
+  clusterMismatch: ClusterMismatch | null
   bufferMemory: number
   bufferedBytes: number
   core: ProducerHealth['core']

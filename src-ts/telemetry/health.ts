@@ -7,6 +7,7 @@ export function judge(gauges: Gauges): Pick<ProducerHealth, 'status' | 'reasons'
 
   const down: string[] = []
   if (gauges.fatalError !== null) down.push('fenced')
+  if (gauges.clusterMismatch) down.push('other-cluster')
   const { brokers } = gauges
   const isCutOff = brokers.length > 0 && brokers.every(({ state }) => state === 'unreachable')
   if (isCutOff && brokers.some(({ hasLoginFailed }) => !hasLoginFailed)) down.push('brokers-unreachable')
@@ -27,6 +28,7 @@ export function judge(gauges: Gauges): Pick<ProducerHealth, 'status' | 'reasons'
 export function healthOf(gauges: Gauges): ProducerHealth {
   return {
     ...judge(gauges),
+    ...(gauges.clusterMismatch && { clusterMismatch: gauges.clusterMismatch }),
     core: gauges.core,
     bufferedBytes: gauges.bufferedBytes,
     oldestRecordAgeMs: gauges.oldestRecordAgeMs,

@@ -127,6 +127,11 @@ export class TransactionManager implements ProducerIdSource {
     this.id.giveUp(errorCode, 'take its records')
   }
 
+  /** The other cluster knows nothing of the open transaction, which must not go on there. */
+  clusterReplaced(): void {
+    if (this.current !== null) this.spoil(this.current, new KafkaJSError('Another cluster has taken over'))
+  }
+
   batchSent(): void {
     if (this.current?.isVersion2) this.current.isStarted = 'yes'
   }

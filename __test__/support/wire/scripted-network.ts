@@ -165,6 +165,7 @@ export function scriptedNetwork({ client = {}, real = false, ...options } = {}) 
     nowMs: () => world.nowMs,
     wake: () => world.wakes++,
     onConnectFailure: (nodeId, error) => world.connectFailures.push({ nodeId, error }),
+    clusterId: null,
     onClusterReplaced() {},
     ...options,
   })
