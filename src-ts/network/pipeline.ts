@@ -10,20 +10,30 @@ import {
   peekCorrelationId,
 } from '../protocol/frames.js'
 import type { NetworkOptions, RequestHandler, RequestInfo } from './contract.js'
-import type { Transport } from './transport.js'
+import type { Transport, Write } from './transport.js'
 
 /** Correlation ids wrap at 2^31. */
 const ID_MASK = 0x7fffffff
 /** A garbled throttle time must not silence a connection for days. */
 const MAX_THROTTLE_MS = 300_000
 
-interface Pending {
-  readonly api: Api<never, unknown>
-  readonly handler: RequestHandler<unknown>
-  readonly info: RequestInfo
-  readonly sentAtMs: number
-  readonly replyEntries: number
-  deadlineMs: number
+/** One object serves the pipeline and the transport, so that a request needs no closure. */
+class Pending implements Write {
+  deadlineMs = Infinity
+  /** Set only for a request that expects no reply. */
+  onTaken: (() => void) | null = null
+
+  constructor(
+    readonly api: Api<never, unknown>,
+    readonly handler: RequestHandler<unknown>,
+    readonly info: RequestInfo,
+    readonly sentAtMs: number,
+    readonly replyEntries: number,
+  ) {}
+
+  onReleased(): void {
+    this.handler.onReleased?.()
+  }
 }
 
 /** What the pipeline needs of its connection. */
@@ -83,13 +93,7 @@ export class Pipeline {
     const { client, runtime, observer } = this.#options
     const correlationId = this.#nextId
     const { chunks, sizeBytes } = encodeRequest(api, version, correlationId, client.clientId, request)
-    const failure = this.#failure
-    if (failure) {
-      return runtime.defer(() => {
-        handler.onReleased?.()
-        handler.onFailure(failure)
-      })
-    }
+    if (this.#failure) return this.#refuse(handler, this.#failure)
 
     this.#nextId = (correlationId + 1) & ID_MASK
     const info: RequestInfo = {
@@ -103,17 +107,11 @@ export class Pipeline {
       sizeBytes,
     }
     const sentAtMs = this.#options.nowMs()
-    const deadlineMs = client.enforceRequestTimeout ? sentAtMs + client.requestTimeoutMs : Infinity
-    const replyEntries = api.replyEntries?.(request) ?? 0
-    const pending: Pending = { api, handler, info, sentAtMs, replyEntries, deadlineMs }
-    const queue = expectsResponse ? this.#awaitingReply : this.#awaitingWrite
-    queue.push(pending)
-    this.#transport.write(chunks, {
-      onTaken: () => {
-        if (!expectsResponse) this.#completeWritesThrough(pending)
-      },
-      onReleased: () => handler.onReleased?.(),
-    })
+    const pending = new Pending(api, handler, info, sentAtMs, api.replyEntries?.(request) ?? 0)
+    if (client.enforceRequestTimeout) pending.deadlineMs = sentAtMs + client.requestTimeoutMs
+    if (expectsResponse) this.#awaitingReply.push(pending)
+    else this.#awaitWrite(pending)
+    this.#transport.write(chunks, pending)
     observer.requestSent(info)
     // The connection had no deadline, and now it has one.
     if (this.inFlight === 1) this.#options.wake()
@@ -192,9 +190,19 @@ export class Pipeline {
     return !reply || (write && write.deadlineMs < reply.deadlineMs) ? write : reply
   }
 
-  /** A socket takes bytes in order, so those before this request have been taken too. */
-  #completeWritesThrough(pending: Pending): void {
-    while (this.#awaitingWrite.includes(pending)) this.#complete(this.#awaitingWrite.shift()!, null, 0)
+  #refuse(handler: RequestHandler<unknown>, failure: Error): void {
+    this.#options.runtime.defer(() => {
+      handler.onReleased?.()
+      handler.onFailure(failure)
+    })
+  }
+
+  #awaitWrite(pending: Pending): void {
+    this.#awaitingWrite.push(pending)
+    pending.onTaken = () => {
+      // A socket takes bytes in order, so those before this request have been taken too.
+      while (this.#awaitingWrite.includes(pending)) this.#complete(this.#awaitingWrite.shift()!, null, 0)
+    }
   }
 
   #complete(pending: Pending, response: unknown, responseBytes: number): void {

@@ -21,7 +21,7 @@ export interface TransportListener {
 
 export interface Write {
   /** A live socket has taken every byte. */
-  onTaken(): void
+  readonly onTaken: (() => void) | null
   /** The chunks will not be read again. Called once, whatever becomes of the socket. */
   onReleased(): void
 }
@@ -117,7 +117,7 @@ export class Transport {
       const taken = !error && !socket.destroyed
       this.#emit(() => {
         this.#release(write)
-        if (taken && this.#listener) write.onTaken()
+        if (taken && this.#listener) write.onTaken?.()
       })
     }
     const last = chunks.length - 1
@@ -140,7 +140,7 @@ export class Transport {
 
   #copyTaken(write: Write): void {
     this.#emit(() => {
-      if (this.#untaken.delete(write) && this.#listener && !this.#socket!.destroyed) write.onTaken()
+      if (this.#untaken.delete(write) && this.#listener && !this.#socket!.destroyed) write.onTaken?.()
     })
   }
 

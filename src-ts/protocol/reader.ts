@@ -38,7 +38,9 @@ export class Reader {
   int64(): bigint {
     const high = this.int32()
     const low = this.int32()
-    // Most values fit in 32 bits, and need no BigInt arithmetic.
+    // Most of a Produce reply's are one of these, and a literal is not allocated.
+    if (high === low && (low === 0 || low === -1)) return low === 0 ? 0n : -1n
+    // Most others fit in 32 bits, and need no BigInt arithmetic.
     return high === low >> 31 ? BigInt(low) : (BigInt(high) << 32n) | BigInt(low >>> 0)
   }
 

@@ -200,9 +200,10 @@ export function array<In, Out>(element: Field<In, Out, boolean>): Field<readonly
       const holdsEntries = typeof element.description.fallback() !== 'number'
       const read = (reader: Reader, count: number): Out[] => {
         if (holdsEntries) reader.expectEntries(count)
-        // Grown as elements are read, so that a false count allocates nothing.
-        const values: Out[] = []
-        for (let i = 0; i < count; i++) values.push(codec.read(reader))
+        if (count === 0) return []
+        // Grown as elements are read, so that a false count allocates nothing. A literal has no spare room.
+        const values = [codec.read(reader)]
+        for (let i = 1; i < count; i++) values.push(codec.read(reader))
         return values
       }
       return prefixed(prefix, nullable, write, read)
@@ -217,13 +218,12 @@ export function structs<F extends Fields>(fields: F): Field<readonly Written<F>[
 
 export function struct<F extends Fields>(fields: F): Field<Written<F>, Read<F>> {
   const entries = Object.entries(fields)
+  // Shared by every message that lacks the struct, as each partition of a Produce reply lacks a new leader.
+  let absent: Struct | undefined
+  const defaults = (): Struct => Object.fromEntries(entries.map(([name, field]) => [name, field.description.fallback()]))
   return new Field({
     codec: (layout) => structCodec(entries, layout) as Codec<Written<F>, Read<F>>,
-    fallback() {
-      const value: Struct = {}
-      for (const [name, field] of entries) value[name] = field.description.fallback()
-      return value as Read<F>
-    },
+    fallback: () => (absent ??= Object.freeze(defaults())) as Read<F>,
   })
 }
 
@@ -239,7 +239,6 @@ interface Member extends Codec<unknown, unknown> {
 function structCodec(entries: [string, AnyField][], layout: Layout): Codec<Struct, Struct> {
   const inline: Member[] = []
   const tagged: Member[] = []
-  // Every field is set, in one order, so that all decoded structs of a type share a shape.
   const reads = entries.map(([name, { description }]) => {
     const { since = 0, until = Infinity, optional = false, nullable = false, fallback, tag } = description
     if (layout.version < since || layout.version > until) return { name, read: fallback }
@@ -248,6 +247,9 @@ function structCodec(entries: [string, AnyField][], layout: Layout): Codec<Struc
     members.push({ name, optional, fallback, tag, read, write })
     return { name, read: tag === undefined ? read : fallback }
   })
+  // A constructor of its own lets V8 allocate each struct at its full size, where `{}` would grow twice.
+  const Decoded = function () {} as unknown as new () => Struct
+  Decoded.prototype = Object.prototype
 
   return {
     write(writer, value) {
@@ -262,7 +264,8 @@ function structCodec(entries: [string, AnyField][], layout: Layout): Codec<Struc
       else writeTagged(writer, tagged, value)
     },
     read(reader) {
-      const value: Struct = {}
+      const value = new Decoded()
+      // Every field is set, in one order, so that all decoded structs of a type share a shape.
       for (let i = 0; i < reads.length; i++) value[reads[i].name] = reads[i].read(reader)
       if (layout.flexible) readTagged(reader, tagged, value)
       return value

@@ -12,7 +12,8 @@ export class Writer {
   /** Where the chunk being written begins in the slab. */
   #start = 0
   #offset = 0
-  #chunks: Buffer[] = []
+  /** Null until there is one: most frames are one chunk, and an empty array grows to hold 17. */
+  #chunks: Buffer[] | null = null
   #chunkedBytes = 0
 
   constructor(slabBytes: number) {
@@ -66,16 +67,15 @@ export class Writer {
       this.#offset += value.length
     } else {
       this.#cut()
-      this.#chunks.push(value)
-      this.#chunkedBytes += value.length
+      this.#add(value)
     }
   }
 
   /** Returns what was written since the last call. */
   take(): Buffer[] {
     this.#cut()
-    const chunks = this.#chunks
-    this.#chunks = []
+    const chunks = this.#chunks ?? []
+    this.#chunks = null
     this.#chunkedBytes = 0
     return chunks
   }
@@ -89,8 +89,13 @@ export class Writer {
 
   #cut(): void {
     if (this.#offset === this.#start) return
-    this.#chunks.push(this.#slab.subarray(this.#start, this.#offset))
-    this.#chunkedBytes += this.#offset - this.#start
+    this.#add(this.#slab.subarray(this.#start, this.#offset))
     this.#start = this.#offset
+  }
+
+  #add(chunk: Buffer): void {
+    if (this.#chunks === null) this.#chunks = [chunk]
+    else this.#chunks.push(chunk)
+    this.#chunkedBytes += chunk.length
   }
 }
