@@ -220,7 +220,8 @@ export function struct<F extends Fields>(fields: F): Field<Written<F>, Read<F>> 
   const entries = Object.entries(fields)
   // Shared by every message that lacks the struct, as each partition of a Produce reply lacks a new leader.
   let absent: Struct | undefined
-  const defaults = (): Struct => Object.fromEntries(entries.map(([name, field]) => [name, field.description.fallback()]))
+  const defaults = (): Struct =>
+    Object.fromEntries(entries.map(([name, field]) => [name, field.description.fallback()]))
   return new Field({
     codec: (layout) => structCodec(entries, layout) as Codec<Written<F>, Read<F>>,
     fallback: () => (absent ??= Object.freeze(defaults())) as Read<F>,
