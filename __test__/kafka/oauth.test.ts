@@ -1,4 +1,7 @@
 // `kafkawire/auth` against a real broker that checks each JWT's signature, issuer, audience and expiry.
+import { generateKeyPairSync } from 'node:crypto'
+import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { inspect } from 'node:util'
 import ava from 'ava'
@@ -7,7 +10,8 @@ import { fromProperties, Kafka, logLevel } from '../../src-ts/index.js'
 import { createTopic, isOlderThan, readTopic, startKafka, uniqueName } from '../../tools/kafka/index.mjs'
 import { QUICK_JVM } from '../../tools/kafka/jars.mjs'
 import { testIf, textValues } from '../support/kafka/producer-setup.js'
-import { answer, AUDIENCE, CLIENT, ISSUER, issuerFor, startIssuer } from '../support/mock-issuer.js'
+import { answer, AUDIENCE, CLIENT, ISSUER, issuerFor, jwt, startIssuer } from '../support/mock-issuer.js'
+import { temporaryFolder } from '../support/temporary-folder.js'
 
 const PACKAGE = 'org.apache.kafka.common.security.oauthbearer'
 const OUTAGE_MS = 6000
@@ -116,6 +120,40 @@ test("Java's and librdkafka's OIDC files produce to the broker", async (t) => {
   t.deepEqual(textValues(await readTopic(kafka, topic)), Object.keys(files))
 })
 
+test("files with an assertion, the JWT bearer grant, a token file or Strimzi's handler produce to the broker", async (t) => {
+  const issuer = await issuerFor(t)
+  issuer.override = (response) => answer(200, { access_token: jwt(3600) })(response)
+  const key = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({ type: 'pkcs8', format: 'pem' })
+  const folder = temporaryFolder(t, { key, token: jwt(3600) })
+  const module = `sasl.jaas.config=${PACKAGE}.OAuthBearerLoginModule required`
+  const assertion = [
+    `${module};`,
+    `sasl.oauthbearer.token.endpoint.url=${issuer.tokenEndpoint}`,
+    `sasl.oauthbearer.assertion.private.key.file=${join(folder, 'key').replaceAll('\\', '/')}`,
+    'sasl.oauthbearer.assertion.claim.iss=orders',
+  ]
+  const files = {
+    assertion,
+    bearer: [...assertion, `sasl.oauthbearer.jwt.retriever.class=${PACKAGE}.JwtBearerJwtRetriever`],
+    file: [`${module};`, `sasl.oauthbearer.token.endpoint.url=${pathToFileURL(join(folder, 'token'))}`],
+    strimzi: [
+      'sasl.login.callback.handler.class=io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler',
+      `${module} oauth.token.endpoint.uri="${issuer.tokenEndpoint}" oauth.client.id="a" oauth.client.secret="b";`,
+    ],
+  }
+  const topic = await createTopic(kafka, { partitions: 1 })
+  const common = [
+    `bootstrap.servers=${kafka.listeners.LONG}`,
+    'security.protocol=SASL_PLAINTEXT',
+    'sasl.mechanism=OAUTHBEARER',
+  ]
+  for (const [value, lines] of Object.entries(files)) {
+    const { client } = clientOf(fromProperties([...common, ...lines].join('\n')).client)
+    await (await connected(t, client.producer())).produce({ topic, value })
+  }
+  t.deepEqual(textValues(await readTopic(kafka, topic)), Object.keys(files))
+})
+
 test('connect() fails without a retry when the issuer refuses the secret, or the broker the token', async (t) => {
   for (const [claims, options, message] of [
     [{}, { clientSecret: 'wrong' }, /status 401: invalid_client/],
@@ -174,7 +212,7 @@ async function sendThroughOutage(t, { listener, lifeSeconds, outageAtMs, outage 
   return { issuer, before, during }
 }
 
-// These two run side by side, as they mostly wait.
+// These run side by side, as they mostly wait.
 const concurrently = testIf(canValidate, 'a broker that validates JWTs')
 
 concurrently('sessions are renewed with the last valid token while the issuer is down for six seconds', async (t) => {
@@ -192,4 +230,67 @@ concurrently('no send is rejected when the token and the session both expire in 
   const { before, during } = await sendThroughOutage(t, story)
   t.true(before.logins >= 2 && before.fetches >= 1)
   t.true(during.fetches >= 1 && during.fetches <= 15)
+})
+
+/** Each uses a connected client once, and resolves when that has worked. */
+const USES = {
+  async producer(t, client, topic) {
+    const producer = await connected(t, client.producer())
+    return () => producer.produce({ topic, value: 'paid' })
+  },
+  async admin(t, client, topic) {
+    const admin = await connected(t, client.admin())
+    return () => admin.fetchTopicOffsets(topic)
+  },
+  async consumer(t, client, topic) {
+    const consumer = await connected(t, client.consumer({ groupId: uniqueName('group'), maxWaitTimeInMs: 100 }))
+    const writer = await connected(t, clientOf({ brokers: kafka.brokers }).client.producer())
+    let onMessage
+    const crashed = new Promise((_, reject) =>
+      consumer.on(consumer.events.CRASH, ({ payload }) => void (payload.restart || reject(payload.error))),
+    )
+    await consumer.subscribe({ topic, fromBeginning: true })
+    await consumer.run({ eachMessage: async () => onMessage() })
+    return () => {
+      const received = new Promise((resolve) => (onMessage = resolve))
+      return Promise.all([Promise.race([received, crashed]), writer.produce({ topic, value: 'paid' })])
+    }
+  },
+}
+
+for (const [party, start] of Object.entries(USES)) {
+  concurrently(
+    `the ${party} asks for another token when the broker refuses one that has an hour to live`,
+    async (t) => {
+      const issuer = await issuerFor(t)
+      let isFaulty = false
+      let faultAt = Infinity
+      issuer.override = (response) => {
+        const token = isFaulty ? jwt(3600, { aud: 'another service' }) : jwt(faultAt === Infinity ? 6 : 3600)
+        if (isFaulty) [isFaulty, faultAt] = [false, issuer.requests.length]
+        answer(200, { access_token: token })(response)
+      }
+      const use = await start(
+        t,
+        clientOf(configFor('SHORT', issuer)).client,
+        await createTopic(kafka, { partitions: 1 }),
+      )
+      isFaulty = true
+      for (const isReplaced = () => issuer.requests.length > faultAt; !isReplaced(); await sleep(100)) await use()
+      await use()
+      t.is(issuer.requests.length, faultAt + 1)
+    },
+  )
+}
+
+concurrently('a consumer goes on when the broker refuses a renewal under a new principal', async (t) => {
+  let logins = 0
+  const sasl = {
+    mechanism: 'oauthbearer',
+    oauthBearerProvider: async () => ({ value: jwt(3600, { sub: `role-${logins++}` }) }),
+  }
+  const { client, logs } = clientOf({ brokers: kafka.listeners.SHORT, sasl })
+  const use = await USES.consumer(t, client, await createTopic(kafka, { partitions: 1 }))
+  while (!logs.some(({ log }) => /Cannot change principals/.test(log.error))) await sleep(100)
+  await t.notThrowsAsync(use())
 })

@@ -161,6 +161,19 @@ test('records travel over TLS', (t) => assertDelivers(t, 'TLS', { ssl: trusting(
 
 test('a client certificate is presented', (t) => assertDelivers(t, 'MUTUAL', { ssl: trusting(identity('client')) }))
 
+test('a client certificate that is assigned to the ssl object is used by the next connection', async (t) => {
+  const ssl = trusting(identity('stranger'))
+  const { client, producer } = producerOn(t, 'MUTUAL', { ssl, retry: { retries: 1, initialRetryTime: 50 } })
+  const admin = client.admin()
+  t.teardown(() => admin.disconnect())
+  for (const party of [producer, admin]) await t.throwsAsync(party.connect())
+  Object.assign(ssl, identity('client'))
+  await Promise.all([producer.connect(), admin.connect()])
+  const topic = await createTopic(kafka, { partitions: 1 })
+  await producer.produce({ topic, value: 'paid' })
+  t.like(await admin.fetchTopicOffsets(topic), [{ high: '1' }])
+})
+
 test('a certificate that nobody vouches for is refused by default', async (t) => {
   const error = await refusedConnect(t, 'TLS', { ssl: true })
   t.regex(error.message, /^Connection error: self.signed certificate.*ssl\.ca/)

@@ -1,5 +1,6 @@
 // Made-up AWS credentials, and a check of an MSK token that follows AWS's description of Signature Version 4.
 import { createHash, createHmac } from 'node:crypto'
+import { Socket } from 'node:net'
 import { devNull } from 'node:os'
 
 export const KEYS = { accessKeyId: 'FAKEACCESSKEY', secretAccessKey: 'hunter2-not-a-real-key' }
@@ -12,6 +13,16 @@ export const AWS_ENVIRONMENT = {
   AWS_CONFIG_FILE: devNull,
   AWS_SHARED_CREDENTIALS_FILE: devNull,
   AWS_EC2_METADATA_DISABLED: 'true',
+}
+
+/** From now on this process connects to 127.0.0.1 alone, whatever address the SDK may come up with. */
+export function allowOnlyLoopback() {
+  const { connect } = Socket.prototype
+  Socket.prototype.connect = function (...args: any[]) {
+    const { host } = args.flat()[0]
+    if (host !== '127.0.0.1') throw new Error(`A test tried to connect to ${host}`)
+    return connect.apply(this, args)
+  }
 }
 
 const sha256 = (text: string) => createHash('sha256').update(text).digest('hex')
@@ -31,6 +42,7 @@ export function verifyMskToken(token: string) {
     Buffer.from(`AWS4${KEYS.secretAccessKey}`),
   )
   if (signature.toString('hex') !== query.get('X-Amz-Signature')) throw new Error('The signature does not match')
+  if (!/^[1-9]\d*$/.test(query.get('X-Amz-Expires'))) throw new Error('X-Amz-Expires is not a whole number')
   if (query.get('Action') !== 'kafka-cluster:Connect') throw new Error('The token is for another action')
   return { accessKeyId, region: scope[1] }
 }

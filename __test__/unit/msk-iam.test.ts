@@ -1,16 +1,26 @@
 // `mskIam`, and the settings that become it, with AWS's real signer and made-up keys. Nothing here reaches AWS.
 import test from 'ava'
-import { cpSync } from 'node:fs'
+import { cpSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { inspect } from 'node:util'
 import { mskIam } from '../../src-ts/auth/index.js'
 import { fromProperties, Kafka, logLevel } from '../../src-ts/index.js'
 import { LoopbackCluster } from '../../src-ts/testing/loopback.js'
-import { AWS_ENVIRONMENT, KEYS, verifyMskToken } from '../support/fake-aws.js'
+import { allowOnlyLoopback, AWS_ENVIRONMENT, KEYS, verifyMskToken } from '../support/fake-aws.js'
+import { startFakeSts } from '../support/fake-sts.js'
 import { ROOT, startProgram } from '../support/node-program.js'
 import { temporaryFolder } from '../support/temporary-folder.js'
 
 Object.assign(process.env, AWS_ENVIRONMENT)
+allowOnlyLoopback()
+
+let sts
+test.before(async () => {
+  sts = await startFakeSts()
+  process.env.AWS_ENDPOINT_URL = sts.origin
+})
+test.after.always(() => sts.stop())
 
 const region = 'eu-west-1'
 const IAM_FILE = `bootstrap.servers=b-1.shop.abc123.c2.kafka.us-gov-west-1.amazonaws.com:9098
@@ -82,36 +92,96 @@ test.serial("AWS's two files are read, with the region from the broker's name or
   t.deepEqual([fromProperties(IAM_FILE).ignored, fromProperties(OAUTHBEARER_FILE).ignored], [[], []])
 })
 
-// The real signer would ask STS, so a stand-in takes its place.
-test.serial('a role is handed to the signer, and only a denial is final', async (t) => {
-  const calls = []
-  const signer = {
-    generateAuthToken() {},
-    async generateAuthTokenFromRole(options) {
-      const $metadata = { httpStatusCode: calls.push(options) === 1 ? 503 : 403 }
-      throw Object.assign(new Error('Not now'), { $metadata, $response: KEYS })
-    },
+const ROLE = 'arn:aws:iam::123456789012:role/shop'
+
+test.serial('a role is assumed with its session name and external id, from code and from a JAAS line', async (t) => {
+  const jaas = `awsRoleArn="${ROLE}" awsRoleSessionName="orders" awsRoleExternalId="partner-7"`
+  for (const sasl of [
+    mskIam({ region, roleArn: ROLE, roleSessionName: 'orders', roleExternalId: 'partner-7' }),
+    saslOf(IAM_FILE, jaas),
+  ]) {
+    t.like(await signedBy(sasl), { accessKeyId: 'ROLEKEY' })
+    t.like(sts.requests.pop(), {
+      Action: 'AssumeRole',
+      RoleArn: ROLE,
+      RoleSessionName: 'orders',
+      ExternalId: 'partner-7',
+    })
   }
-  const sasl = mskIam({ region, roleArn: 'arn:aws:iam::1:role/shop', roleSessionName: 'orders', signer })
-  const errors = [await t.throwsAsync(sasl.oauthBearerProvider()), await t.throwsAsync(sasl.oauthBearerProvider())]
-  t.deepEqual(calls[0], { region, awsRoleArn: 'arn:aws:iam::1:role/shop', awsRoleSessionName: 'orders' })
-  t.like(errors[0], { retriable: true })
-  t.like(errors[1], { retriable: false, message: "AWS's signer gave no token for MSK (status 403): Not now" })
-  t.notRegex(inspect(errors, { depth: null }), /hunter2/)
 })
 
-test.serial("a JAAS line's role reaches the signer", async (t) => {
-  const name = require.resolve('aws-msk-iam-sasl-signer-js')
-  const [real, loaded] = [require(name), require.cache[name]]
-  t.teardown(() => void (loaded.exports = real))
-  const echo = async (options) => ({ token: JSON.stringify(options), expiryTime: Date.now() + 60_000 })
-  loaded.exports = { generateAuthToken() {}, generateAuthTokenFromRole: echo }
-  const sasl: any = saslOf(IAM_FILE, 'awsRoleArn="arn:aws:iam::1:role/shop" awsRoleSessionName="orders"')
-  t.deepEqual(JSON.parse((await sasl.oauthBearerProvider()).value), {
-    region: 'us-gov-west-1',
-    awsRoleArn: 'arn:aws:iam::1:role/shop',
-    awsRoleSessionName: 'orders',
-  })
+test.serial("a profile's role has the same session name, and so the same principal, for every token", async (t) => {
+  const folder = temporaryFolder(t, { jwt: 'a.b.c' })
+  const config = [
+    `[profile keys]\naws_access_key_id=PROFILEKEY\naws_secret_access_key=${KEYS.secretAccessKey}`,
+    `[profile role]\nrole_arn=${ROLE}\nsource_profile=keys`,
+    `[profile named]\nrole_arn=${ROLE}\nsource_profile=keys\nrole_session_name=own`,
+    `[profile web]\nrole_arn=${ROLE}\nweb_identity_token_file=${join(folder, 'jwt')}`,
+  ]
+  writeFileSync(join(folder, 'config'), config.join('\n'))
+  setEnvironment(t, 'AWS_CONFIG_FILE', join(folder, 'config'))
+  setEnvironment(t, 'AWS_ACCESS_KEY_ID', '')
+  const sessionOf = async (options) => (
+    await signedBy(mskIam({ region, ...options })),
+    sts.requests.pop().RoleSessionName
+  )
+  for (const [profile, usual] of Object.entries({
+    role: 'MSKSASLDefaultSession',
+    named: 'own',
+    web: 'MSKSASLDefaultSession',
+  })) {
+    setEnvironment(t, 'AWS_PROFILE', profile)
+    for (const chosen of [{ profile }, {}]) {
+      t.is(await sessionOf(chosen), usual)
+      t.is(await sessionOf({ ...chosen, roleSessionName: 'orders' }), 'orders')
+    }
+  }
+})
+
+test.serial(
+  'credentials near their end give a whole X-Amz-Expires, and a token that is renewed with them',
+  async (t) => {
+    sts.lifeMs = 599_449
+    t.teardown(() => void (sts.lifeMs = 3_600_000))
+    t.like(await signedBy(mskIam({ region, roleArn: ROLE })), { accessKeyId: 'ROLEKEY' })
+    setEnvironment(t, 'AWS_ACCESS_KEY_ID', '')
+    setEnvironment(t, 'AWS_CONTAINER_CREDENTIALS_FULL_URI', `${sts.origin}/container`)
+    t.like(await signedBy(mskIam({ region })), { accessKeyId: 'CONTAINERKEY' })
+
+    const keysEndingIn = (ms, accessKeyId) => ({ ...KEYS, accessKeyId, expiration: new Date(Date.now() + ms) })
+    let next = () => keysEndingIn(1500, 'OLD')
+    const sasl = mskIam({ region, credentials: async () => next() })
+    t.like(await signedBy(sasl), { accessKeyId: 'OLD' })
+    next = () => keysEndingIn(599_449, 'NEW')
+    await sleep(1500)
+    t.like(await signedBy(sasl), { accessKeyId: 'NEW' })
+    await t.throwsAsync(signedBy(mskIam({ region, credentials: keysEndingIn(-1, 'OLD') })), { message: /have expired/ })
+  },
+)
+
+test.serial('of the errors of STS only a denial is final, and none quotes the request', async (t) => {
+  t.teardown(() => void (sts.failure = 0))
+  for (const status of [503, 403]) {
+    sts.failure = status
+    const error = await t.throwsAsync(signedBy(mskIam({ region, roleArn: ROLE, timeoutMs: 30_000 })))
+    t.like(error, {
+      retriable: status === 503,
+      message: `AWS's signer gave no token for MSK (status ${status}): Not now`,
+    })
+    t.notRegex(inspect(error, { depth: null }), /hunter2/)
+  }
+})
+
+test.serial('keys that were rotated in the shared file are used for the next token', async (t) => {
+  const file = join(temporaryFolder(t, {}), 'credentials')
+  setEnvironment(t, 'AWS_SHARED_CREDENTIALS_FILE', file)
+  const sasl = mskIam({ region, profile: 'shop' })
+  for (const accessKeyId of ['FIRST', 'SECOND']) {
+    writeFileSync(file, `[shop]\naws_access_key_id=${accessKeyId}\naws_secret_access_key=${KEYS.secretAccessKey}`)
+    const { value, onRefused } = await sasl.oauthBearerProvider()
+    t.like(verifyMskToken(value), { accessKeyId })
+    onRefused()
+  }
 })
 
 test.serial('a bad option or setting is named at once', (t) => {
@@ -119,7 +189,8 @@ test.serial('a bad option or setting is named at once', (t) => {
   t.throws(() => mskIam({ region, profile: 'a', credentials: KEYS }), { message: /only one of/ })
   t.throws(() => mskIam({ region, credentials: { ...KEYS, secretAccessKey: '' } }), { message: /secretAccessKey/ })
   t.throws(() => mskIam({ region, signer: {} }), { message: /"signer" must be the module/ })
-  t.throws(() => saslOf(IAM_FILE, 'awsRoleArn="arn" awsRoleExternalId="x"'), { message: /\(awsRoleExternalId\)/ })
+  t.throws(() => saslOf(IAM_FILE, 'awsRoleExternalId="x"'), { message: /awsRoleExternalId without awsRoleArn/ })
+  t.throws(() => mskIam({ region, roleARN: ROLE } as any), { message: /"roleARN" is not an option/ })
   t.throws(() => saslOf(IAM_FILE, 'awsRoleArn="arn" awsProfileName="a"'), { message: /has both/ })
   t.throws(() => saslOf(IAM_FILE.replace('IAMClient', 'Own')), { message: /not AWS's own/ })
 })

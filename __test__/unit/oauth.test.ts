@@ -1,6 +1,5 @@
 // `oauthClientCredentials`, and the settings that become it, against a token endpoint on loopback.
 import test from 'ava'
-import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { inspect } from 'node:util'
 import { oauthClientCredentials } from '../../src-ts/auth/index.js'
@@ -76,15 +75,6 @@ test('an https: URL for a plain port is named as the cause', async (t) => {
   await t.throwsAsync(saslFor({ tokenEndpoint }).oauthBearerProvider(), { message: /does not speak TLS on that port$/ })
 })
 
-test.serial('an unknown option is named in a warning, without its value', async (t) => {
-  const warned = once(process, 'warning')
-  saslFor({ tokenEndpoint: 'https://issuer.test/token' }, { scopes: 'hunter2', timeoutMs: 100 })
-  const [warning] = await warned
-  t.is(warning.code, 'KAFKAWIRE_UNKNOWN_OPTION')
-  t.regex(warning.message, /^oauthClientCredentials ignores "scopes"\. Its options are .*\bscope\b/)
-  showsNoSecret(t, warning)
-})
-
 test('an endpoint that is overloaded, hangs up, stalls or floods gives an error that may be retried', async (t) => {
   for (const [override, message, options] of [
     [answer(503, '<html>'), /status 503$/],
@@ -122,6 +112,7 @@ test('a bad option is named at once', (t) => {
     [{ extensions: new Map() }, /"extensions" must be a plain object/],
     [{ extensions: { logical_cluster: 'a' } }, /letters only/],
     [{ extensions: { logicalCluster: undefined } }, /"extensions.logicalCluster" has no value/],
+    [{ scopes: 'hunter2' }, /"scopes" is not an option\. The options are .*\bscope\b/],
     [{ timeoutMs: '5s' }, /"timeoutMs" must be a number/],
   ] as any) {
     showsNoSecret(
@@ -217,8 +208,8 @@ test('OAuth settings that mean another way of getting a token are refused by nam
   const jaas = `sasl.jaas.config=${MODULE} ${JAAS_CLIENT};`
   for (const [lines, message] of [
     [[jaas, 'sasl.login.callback.handler.class=com.shop.Handler'], /handler.class \(line 6\) names a class/],
-    [[jaas, 'sasl.oauthbearer.token.endpoint.url=file:///token'], /endpoint.url \(line 6\) must be an https:/],
-    [[jaas, 'sasl.oauthbearer.assertion.file=/jwt'], /assertion.file \(line 6\) is a security setting/],
+    [[jaas, 'sasl.oauthbearer.token.endpoint.url=ftp://issuer.test'], /endpoint.url \(line 6\) must be an https:/],
+    [[jaas, 'sasl.oauthbearer.assertion.claim.iss=shop'], /assertion.private.key.file is missing/],
     [[`sasl.jaas.config=${MODULE} clientId="orders";`], /and so is the JAAS option clientSecret/],
     [[jaas.replace(';', ' oauth.audience="kafka";')], /not supported \(oauth.audience\)/],
     [LIBRDKAFKA_CLIENT.slice(1), /sasl.oauthbearer.method must be oidc/],

@@ -313,3 +313,10 @@ test('a session that ended while the process was frozen gets a new connection', 
   t.is(world.network.channelTo(1), null)
   t.deepEqual([world.sockets.length, world.sockets[0].destroyed], [2, true])
 })
+
+test("a broker's long text is cut, after the secret has been taken out of it", async (t) => {
+  const { error } = await logIn(plain(), [refusal(`${'x'.repeat(990)}${PASSWORD}${'y'.repeat(20_000)}`)])
+  t.regex(error.message, /x\[secret\]yy\.\.\.$/)
+  const handshake = { errorCode: ErrorCode.UNSUPPORTED_SASL_MECHANISM, mechanisms: ['OTHER'.repeat(5000)] }
+  t.regex((await logIn(plain(), [], { handshake })).error.message, /^.{1000,1300}, not PLAIN$/)
+})

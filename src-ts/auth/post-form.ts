@@ -1,5 +1,5 @@
 /** One HTTP POST of a form. It uses Node's own client because `fetch` takes no TLS options. */
-import type { IncomingMessage } from 'node:http'
+import type { Agent, IncomingMessage } from 'node:http'
 import type { ConnectionOptions } from 'node:tls'
 
 /** No token comes near this, and the other side may not be a token endpoint at all. */
@@ -10,23 +10,31 @@ export interface Reply {
   body: string
 }
 
+interface Settings {
+  authorization?: string
+  ssl?: ConnectionOptions
+  /** Without one the request goes through Node's global agent, and so through any proxy that is set there. */
+  agent?: Agent
+  signal: AbortSignal
+}
+
 export async function postForm(
   url: URL,
   form: Record<string, string>,
-  { authorization, ssl, signal }: { authorization: string; ssl?: ConnectionOptions; signal: AbortSignal },
+  { authorization, ssl, agent, signal }: Settings,
 ): Promise<Reply> {
   const { request } = (
     url.protocol === 'https:' ? require('node:https') : require('node:http')
   ) as typeof import('node:https')
   const headers = {
-    authorization,
+    ...(authorization && { authorization }),
     accept: 'application/json',
     'content-type': 'application/x-www-form-urlencoded',
     // Requests are minutes apart, and a kept socket might be dead by the next.
     connection: 'close',
   }
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    request(url, { ...ssl, method: 'POST', headers, signal }, resolve)
+    request(url, { ...ssl, method: 'POST', headers, agent, signal }, resolve)
       .on('error', reject)
       .end(new URLSearchParams(form).toString())
   })

@@ -19,6 +19,7 @@ function readIdentity(options: Source): MskIamOptions {
     profile: options.text('awsprofilename'),
     roleArn: options.text('awsrolearn'),
     roleSessionName: options.text('awsrolesessionname'),
+    roleExternalId: options.text('awsroleexternalid'),
   }
 }
 
@@ -29,6 +30,7 @@ export function readMskIam(source: Source, brokers: readonly string[], loginModu
   }
   const identity = readJaas(source, { name: loginModule, usualOptions: '' }, readIdentity)
   if (identity.profile && identity.roleArn) source.refuse(JAAS, 'has both awsProfileName and awsRoleArn. Keep one')
+  if (identity.roleExternalId && !identity.roleArn) source.refuse(JAAS, 'has awsRoleExternalId without awsRoleArn')
 
   const region = REGION_IN_ADDRESS.exec(brokers[0])?.[1].toLowerCase() ?? regionInEnvironment()
   if (region === undefined) source.refuse('bootstrap.servers', "does not show the cluster's region. Set AWS_REGION")

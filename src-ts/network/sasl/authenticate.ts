@@ -6,7 +6,7 @@ import { SaslAuthenticate, SaslHandshake } from '../../protocol/messages.js'
 import type { Channel, NetworkOptions } from '../contract.js'
 import { Stopwatch } from '../stopwatch.js'
 import { chooseMechanism } from './choose.js'
-import { authenticationFailed, type Credentials, type Exchange } from './mechanism.js'
+import { authenticationFailed, shortened, type Credentials, type Exchange } from './mechanism.js'
 import { Session } from './session.js'
 
 /**
@@ -67,7 +67,7 @@ async function handshake(channel: Channel, mechanism: string): Promise<void> {
   if (errorCode === ErrorCode.UNSUPPORTED_SASL_MECHANISM) {
     throw reworded(
       error,
-      `${error.message}. ${channel.address} offers ${mechanisms.join(', ') || 'none'}, not ${mechanism}`,
+      `${error.message}. ${channel.address} offers ${shortened(mechanisms.join(', ')) || 'none'}, not ${mechanism}`,
     )
   }
   if (errorCode === ErrorCode.ILLEGAL_SASL_STATE) {

@@ -11,11 +11,16 @@ export type Mechanism = (credentials: Credentials, exchange: Exchange) => Promis
 
 /** Blanking a short secret out of ordinary words, as "password" would be, gives it away. */
 const MIN_REDACTED_LENGTH = 9
+const MAX_QUOTED_LENGTH = 1000
+
+/** A broker's text can be as long as a reply, and errors are logged at every attempt. */
+export const shortened = (text: string): string =>
+  text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}...` : text
 
 /** `reason` may be the broker's own text, which could quote what it was sent. */
 export function authenticationFailed(label: string, reason: string, secrets: string[] = []): Error {
   for (const secret of secrets) if (secret.length >= MIN_REDACTED_LENGTH) reason = reason.replaceAll(secret, '[secret]')
-  return new KafkaJSSASLAuthenticationError(`SASL ${label} authentication failed: ${reason}`)
+  return new KafkaJSSASLAuthenticationError(`SASL ${label} authentication failed: ${shortened(reason)}`)
 }
 
 /** KafkaJS's words, and which field is at fault. Only a value's type is named, since the value may be the secret. */
