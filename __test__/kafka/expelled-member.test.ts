@@ -12,9 +12,12 @@ function signal() {
   return Object.assign(new Promise((resolve) => (give = resolve)), { give })
 }
 
-for (const sharesClient of [false, true]) {
-  const successor = sharesClient ? 'a consumer of the same Kafka object' : 'another client'
-  testWithFencing(`a member whose session has expired commits no second output beside ${successor}`, async (t) => {
+for (const { beside, sharesClient, isExpelledFirst } of [
+  { beside: 'before another client', sharesClient: false, isExpelledFirst: true },
+  { beside: 'before a consumer of the same Kafka object', sharesClient: true, isExpelledFirst: true },
+  { beside: 'after a consumer of the same Kafka object', sharesClient: true, isExpelledFirst: false },
+]) {
+  testWithFencing(`a member whose session has expired commits no output ${beside}`, async (t) => {
     const [input, output, groupId] = [await createTopic(cluster), await createTopic(cluster), uniqueName()]
     await (await connect(t)).send({ topic: input, messages: messagesOf('payment') })
     const client = () => new Kafka({ brokers: cluster.brokers, logLevel: logLevel.NOTHING, connectionTimeout: 10_000 })
@@ -46,11 +49,18 @@ for (const sharesClient of [false, true]) {
       return fate
     }
 
-    // The expelled member goes first, while its successor has the same record in hand.
+    // Both have the same record in hand when the first of them begins its transaction.
     const [first, oldHasRecord, newHasRecord] = [client(), signal(), signal()]
-    const expelled = replica(first, 'old', () => (oldHasRecord.give(), newHasRecord))
+    const expelled = replica(first, 'old', async () => {
+      oldHasRecord.give()
+      await newHasRecord
+      if (!isExpelledFirst) await rightful
+    })
     await oldHasRecord
-    const rightful = replica(sharesClient ? first : client(), 'new', () => (newHasRecord.give(), expelled))
+    const rightful = replica(sharesClient ? first : client(), 'new', async () => {
+      newHasRecord.give()
+      if (isExpelledFirst) await expelled
+    })
 
     t.regex(await expelled, /^(UNKNOWN_MEMBER_ID|ILLEGAL_GENERATION)$/)
     t.is(await rightful, 'committed')
