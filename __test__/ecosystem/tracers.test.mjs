@@ -43,7 +43,7 @@ const TRACERS = {
 }
 
 /** What differs from one run to the next, or describes the process and not the span. */
-const VOLATILE = /^(_dd\.|app\.|device\.|runtime-id|process_id|pathway\.hash|error\.stack|sentry\.segment\.id)/
+const VOLATILE = /^(_dd\.|app\.|device\.|os\.|runtime-id|process_id|pathway\.hash|error\.stack|sentry\.segment\.id)/
 
 let cluster
 let clusterId
