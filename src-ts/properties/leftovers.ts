@@ -1,7 +1,7 @@
 /** Judges the settings that nothing has read. One that decides security, placement or delivery is refused. */
 import type { KafkaConfig } from '../../index.js'
 import { decidedBy, plainName } from '../common/key-names.js'
-import { nameOf, refuse, type Entry, type Source } from './source.js'
+import { nameOf, refuse, type Dialect, type Entry, type Source } from './source.js'
 
 /** What shares a file with a producer. Java's producer reads none of it. */
 const OTHER_PROGRAMS =
@@ -39,7 +39,7 @@ function isHarmless({ key, value }: Entry): boolean {
   )
 }
 
-function problemWith(entry: Entry, source: Source, client: KafkaConfig): string | undefined {
+function problemWith(entry: Entry, dialect: Dialect, client: KafkaConfig, hasProtocol: boolean): string | undefined {
   const key = entry.key.replace(/\[\d+\]$/, '')
   const layer = /^(ssl|sasl)\./.exec(key.toLowerCase())?.[1] as 'ssl' | 'sasl' | undefined
   if (layer !== undefined && client[layer] === undefined) {
@@ -52,19 +52,19 @@ function problemWith(entry: Entry, source: Source, client: KafkaConfig): string 
   // An application's bare `username` or `password` is as likely its database's.
   const isOurs = setting === 'sasl' ? /sasl|jaas|oauth/i.test(key) : setting !== undefined
   // Under an unknown prefix a key is another program's, unless the file would otherwise say nothing of security.
-  const mayBeOurs =
-    source.text('security.protocol') === undefined &&
-    (SECURITY_WORD.test(key) || SECURITY_VALUE.test(String(entry.value)))
+  const mayBeOurs = !hasProtocol && (SECURITY_WORD.test(key) || SECURITY_VALUE.test(String(entry.value)))
   if (!isOurs && !mayBeOurs && !UNSUPPORTED.test(plainName(key))) return undefined
   const kind = mayBeOurs || SECURITY_WORD.test(key) ? 'a security setting' : 'a setting'
-  return `is ${kind} that is not supported in the ${source.dialect} dialect, and is not safe to ignore`
+  return `is ${kind} that is not supported in the ${dialect} dialect, and is not safe to ignore`
 }
 
 /** Returns the keys that have no effect, as they were written. */
 export function judgeLeftovers(source: Source, client: KafkaConfig): string[] {
+  const hasProtocol = source.text('security.protocol') !== undefined
   const unused = source.unused()
   for (const entry of unused) {
-    const problem = isHarmless(entry) || source.repeatsUsed(entry) ? undefined : problemWith(entry, source, client)
+    if (isHarmless(entry) || source.repeatsUsed(entry)) continue
+    const problem = problemWith(entry, source.dialect, client, hasProtocol)
     if (problem !== undefined) refuse(`${nameOf(entry)} ${problem}`)
   }
   return [...new Set(unused.map(({ key, writtenAs }) => writtenAs ?? key))]

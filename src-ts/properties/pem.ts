@@ -6,7 +6,7 @@ export type PemKind = 'CERTIFICATE' | 'PRIVATE KEY' | 'X509 CRL'
 
 const BEGIN = /-----BEGIN ([A-Z\d ]+)-----/g
 /** An encrypted key of the old kind has two lines of headers before its base64. */
-const REST_OF_BLOCK = /\s*(Proc-Type: \S+\s+DEK-Info: \S+)?([\sA-Za-z\d+/=]+)-----END /y
+const REST_OF_BLOCK = /(?:\s*(Proc-Type: \S+\s+DEK-Info: [\w,-]+)\s)?([\sA-Za-z\d+/=]+)-----END /y
 
 /** OpenSSL skips an indented block without a word, and continued lines leave a block on one line. */
 function blockAt(text: string, begin: RegExpExecArray): string {

@@ -10,7 +10,7 @@ const SETTING = /^([\w-]+(\.[\w-]+)+|acks|retries|partitioner)(\s*=|\s*:(?!\d+\s
 const OPEN_JAAS_VALUE = /^[\w.-]*jaas\.config\b(?!.*;\s*$)/is
 /** A setting that must not get lost, found where a line break is missing before it. */
 const RUN_IN =
-  /security\.protocol\s*[=:\s]\s*(?:sasl_|ssl)|(?:(?:ssl|sasl)\.[a-z.]{1,60}|enable\.idempotence|transactional\.id|partitioner[a-z.]{0,30}|interceptor\.classes|bootstrap\.servers|auto\.create\.topics)\s*=|acks\s*=\s*(?:all|-?[01])\b/i
+  /security\.protocol[=:\s]+(?:sasl_|ssl)|(?:(?:ssl|sasl)\.[a-z.]{1,60}|enable\.idempotence|transactional\.id|partitioner[a-z.]{0,30}|interceptor\.classes|bootstrap\.servers|auto\.create\.topics)\s*=|acks\s*=\s*(?:all|-?[01])\b/i
 /** In a comment, only a setting that touches the word before it has lost its line: others are examples. */
 const RUN_INTO_COMMENT = /[a-z\d)]security\.protocol\s*=\s*(?:sasl_|ssl)/i
 const ESCAPES: Record<string, string> = { t: '\t', n: '\n', r: '\r', f: '\f' }
