@@ -157,12 +157,20 @@ test('a login that cannot work is refused at once, with the cause', async (t) =>
 test('a KDC that is silent or down gives an error that may be retried, and the next login works', async (t) => {
   const [hasty, sasl] = [kerberos({ keytab, timeoutMs: 500 }), patient({ keytab })]
   const logIn = ({ authenticationProvider }) => authenticationProvider({ host: '127.0.0.1' }).authenticate()
+  const lapsed = patient({ keytab: kdc.addPrincipal('lapsed', 3) })
+  await connectWith(t, lapsed)
   kdc.signal('SIGSTOP')
-  t.like(await t.throwsAsync(logIn(hasty), { message: /no answer within 500 ms/ }), { retriable: true })
-  await kdc.stop()
-  const error = await t.throwsAsync(logIn(sasl), { message: /Cannot contact any KDC/ }).finally(kdc.start)
-  t.like(error, { retriable: true })
-  await t.notThrowsAsync(connectWith(t, sasl))
+  try {
+    t.like(await t.throwsAsync(logIn(hasty), { message: /no answer within 500 ms/ }), { retriable: true })
+    await kdc.stop()
+    t.like(await t.throwsAsync(logIn(sasl), { message: /Cannot contact any KDC/ }), { retriable: true })
+    await sleep(5500)
+    t.like(await t.throwsAsync(logIn(lapsed), { message: /the keytab got no new one/ }), { retriable: true })
+  } finally {
+    await kdc.stop()
+    await kdc.start()
+  }
+  for (const each of [sasl, lapsed]) await t.notThrowsAsync(connectWith(t, each))
 })
 
 test('a program that has signed in ends by itself', async (t) => {

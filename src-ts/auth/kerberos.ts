@@ -62,12 +62,18 @@ async function logIn(call: GssCall, exchange: (bytes: Buffer) => Promise<Buffer>
 }
 
 /** A lost connection stays what it is, and is retried. */
-function loginError(error: unknown, service: string): unknown {
+function loginError(error: unknown, service: string, hasKeytab: boolean): unknown {
   if (error instanceof KafkaJSError && !(error instanceof KafkaJSProtocolError)) return error
   const reason = messageOf(error)
     .split('\n')[0]
     .replace(/^Unspecified GSS failure[^:]*: /, '')
   const message = `SASL GSSAPI authentication failed for ${service}: ${reason}`
+  // The library keeps quiet about why it could not replace a keytab's ticket, and goes on with the old ticket.
+  if (hasKeytab && /Ticket expired/i.test(reason)) {
+    return new KafkaJSError(`${message}, and the keytab got no new one. Check the KDC and the keytab`, {
+      retriable: true,
+    })
+  }
   return KDC_DOWN.test(reason)
     ? new KafkaJSError(message, { retriable: true })
     : new KafkaJSSASLAuthenticationError(message)
@@ -93,7 +99,7 @@ export function kerberos(options?: KerberosOptions): KerberosSasl {
             await logIn(call, exchangeOver(saslAuthenticate))
           })
         } catch (error) {
-          throw loginError(error, service)
+          throw loginError(error, service, given.text('keytab') !== undefined)
         }
       },
     }),
