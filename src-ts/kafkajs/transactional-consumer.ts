@@ -81,6 +81,8 @@ function observeHandlers(config: kafkajs.ConsumerRunConfig, group: LocalGroup, m
       return group.handle(membership, records, () => eachMessage(payload))
     }
   }
+  // Sentry marks a handler that it has wrapped. Under pnpm it sees KafkaJS's own `run` too, and must find that mark.
+  for (const [name, handler] of Object.entries(handlers)) Object.setPrototypeOf(handler, Reflect.get(config, name))
   // KafkaJS reads the other settings by name, so inherited ones count.
   return Object.setPrototypeOf(handlers, config) as kafkajs.ConsumerRunConfig
 }
