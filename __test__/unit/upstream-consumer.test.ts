@@ -1,4 +1,5 @@
 // What kafkawire changes in KafkaJS's consumer and admin. The tests are serial because they watch the process's timers.
+import { connect } from 'node:net'
 import test from 'ava'
 import kafkajs from 'kafkajs-upstream'
 import { Kafka, logLevel } from '../../src-ts/index.js'
@@ -66,4 +67,14 @@ test.serial('a consumer that is given groupInstanceId warns that it is ignored',
   kafka.consumer({ groupId: 'g', groupInstanceId: 'pod-1' })
   t.like(entries, [{ label: 'WARN' }])
   t.regex(entries[0].log.message, /ignores "groupInstanceId"/)
+})
+
+test.serial('a connection that takes 1.5 s to open is within the default limit', async (t) => {
+  const cluster = await TestCluster.start({ topics: { orders: 1 } })
+  const socketFactory = ({ host, port, onConnect }) => connect(port, host, () => setTimeout(onConnect, 1500))
+  const config = { brokers: cluster.brokers, logLevel: logLevel.NOTHING, socketFactory }
+  const admin = new Kafka(config).admin({ retry: { retries: 0 } })
+  t.teardown(() => admin.disconnect().finally(() => cluster.stop()))
+  await admin.connect()
+  t.deepEqual(await admin.listTopics(), ['orders'])
 })

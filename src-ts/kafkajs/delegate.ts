@@ -14,6 +14,9 @@ export interface Delegate {
   markCommitted(groupId: string, topics: readonly kafkajs.TopicOffsets[]): void
 }
 
+/** KafkaJS's own default is one second and never grows, so a slower TLS handshake would never connect. */
+const CONNECTION_TIMEOUT_MS = 10_000
+
 /** Under pnpm this copy's folder is named `kafkajs`, so dd-trace subclasses it, and would trace each consumer twice. */
 function unpatched(Client: typeof kafkajs.Kafka): typeof kafkajs.Kafka {
   const parent = Object.getPrototypeOf(Client) as typeof kafkajs.Kafka
@@ -27,7 +30,8 @@ export function createDelegate(config: kafkajs.KafkaConfig, logger: kafkajs.Logg
 
   function createClient(): kafkajs.Kafka {
     const Client = unpatched(require('kafkajs-upstream/src') as typeof kafkajs.Kafka)
-    const created = new Client({ ...config, logCreator: () => () => {} })
+    const connectionTimeout = config.connectionTimeout ?? CONNECTION_TIMEOUT_MS
+    const created = new Client({ ...config, connectionTimeout, logCreator: () => () => {} })
     Reflect.set(created, privateKey(created, 'Kafka:logger'), logger)
     Reflect.set(created, privateKey(created, 'Kafka:offsets'), offsets)
     const { mendConnections } = require('./connections.js') as typeof import('./connections.js')
