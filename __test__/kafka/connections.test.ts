@@ -41,7 +41,7 @@ test('a seed that has come to lead to another cluster gets no record while the k
   let seeds = known.brokers
   let refusals = 0
   const onLog = (line) => /now leads to the cluster/.test(line) && ++refusals === 2 && known.startBroker(1)
-  const { producer } = await connect(t, { brokers: () => seeds }, onLog)
+  const { producer } = await connect(t, { brokers: () => seeds, logLevel: logLevel.DEBUG }, onLog)
   await producer.send({ topic, messages: messagesOf('before') })
   seeds = kafka.brokers
   known.stopBroker(1)

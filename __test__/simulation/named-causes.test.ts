@@ -47,3 +47,31 @@ test('brokers that go down after refusing a login are unreachable', async (t) =>
   await world.advance(5000)
   t.deepEqual(producer.health().reasons, ['brokers-unreachable', 'retrying'])
 })
+
+test("an outage of 330 s costs an idle producer's log one error a minute for each address", async (t) => {
+  const { world, cluster, logs, producer, run, send } = await simulate(t, { metadataMaxAge: 1000 })
+  await run(send('a'))
+  cluster.intercept('Metadata', () => cluster.stopBroker(1))
+  await world.advance(2000)
+  producer.partitionsFor('orders').catch(() => {})
+  await world.advance(330_000)
+  t.like(producer.health(), { status: 'down' })
+  t.true(logs.length >= 6 && logs.length <= 14, logs.join('\n'))
+  t.regex(logs.at(-1), /^ERROR Connection error: connect ECONNREFUSED/)
+})
+
+test('another cause, and the same cause in a new outage, are logged at once', async (t) => {
+  const { world, cluster, logs, run, send, account } = await withStalePassword(t)
+  const linesDuring = async (outage) => {
+    logs.length = 0
+    outage()
+    await world.advance(3000)
+    return logs.join('\n')
+  }
+  const stop = () => (cluster.stopBroker(1, { failover: false }), send('a'))
+  t.regex(await linesDuring(stop), /ECONNREFUSED/)
+  t.regex(await linesDuring(() => cluster.startBroker(1)), /Invalid username or password/)
+  account.isStale = false
+  await run(send('b'))
+  t.regex(await linesDuring(stop), /ECONNREFUSED/)
+})

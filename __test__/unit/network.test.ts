@@ -202,7 +202,10 @@ test('reconnecting backs off from 50 ms to 1 s, and only while the broker is wan
   t.deepEqual(waits, [50, 100, 200, 400, 800, 1000, 1000])
   t.like(lastFailure(world), { name: 'KafkaJSConnectionError', code: 'ECONNREFUSED', broker: 'broker-1:9092' })
   t.regex(lastFailure(world).message, /^Connection error: connect ECONNREFUSED\. .*advertised\.listeners/)
-  t.like(world.logs[1], { namespace: 'Connection', label: 'ERROR', log: { retryCount: 1, retryTime: 100 } })
+  t.like(world.logs, [
+    { namespace: 'Connection', label: 'ERROR', log: { retryCount: 0, retryTime: 50 } },
+    { namespace: 'Connection', label: 'DEBUG', log: { retryCount: 1, retryTime: 100 } },
+  ])
   t.deepEqual(states(world), ['unreachable'])
   world.socket.accept()
   t.deepEqual(states(world), ['ready'])

@@ -110,7 +110,7 @@ export class Bootstrap {
     if (lookup !== this.#lookup) return
     const { options } = this.#shared
     this.#lookup = null
-    this.#lookupRetryAtMs = backOff(options, error, undefined, ++this.#lookupFailures)
+    this.#lookupRetryAtMs = backOff(this.#shared, { nodeId: -1 }, error, ++this.#lookupFailures)
     options.onConnectFailure(-1, error)
     options.wake()
   }

@@ -4,6 +4,7 @@ import { ErrorCode } from '../protocol/error-codes.js'
 import { Bootstrap } from './bootstrap.js'
 import type { Connection, Shared } from './connection.js'
 import type { BrokerAddress, BrokerState, Channel, Network, NetworkOptions } from './contract.js'
+import { FailureLog } from './failure-log.js'
 import { KnownCluster } from './known-cluster.js'
 import { Negotiator } from './negotiation.js'
 import { Peer } from './peer.js'
@@ -26,6 +27,7 @@ export class NetworkClient implements Network {
       options,
       negotiator: new Negotiator(),
       stepDown: new StepDown(logger, nowMs),
+      failureLog: new FailureLog(options),
       knownCluster: new KnownCluster(logger, options),
       sockets: new Set(),
       hasWorked: false,

@@ -16,6 +16,7 @@ import {
   unreadableReplyError,
 } from './diagnosis.js'
 import type { DroppedWatch } from './dropped-watch.js'
+import type { FailureLog } from './failure-log.js'
 import type { KnownCluster } from './known-cluster.js'
 import type { Negotiator, VersionRanges } from './negotiation.js'
 import { Pipeline } from './pipeline.js'
@@ -46,6 +47,7 @@ export interface Shared {
   readonly options: NetworkOptions
   readonly negotiator: Negotiator
   readonly stepDown: StepDown
+  readonly failureLog: FailureLog
   readonly knownCluster: KnownCluster
   lostConnections: number
   /** One promise for each socket that is not yet gone. */
@@ -136,7 +138,9 @@ export class Connection implements Channel {
         this.#idle.restart()
         if (answered?.apiKey === Produce.key) endpoint.droppedWatch.produceAnswered(durationMs)
         if (answered) shared.stepDown.answered(answered)
-        if (answered && this.#usedSinceReady) this.#hasWorked = shared.hasWorked = true
+        if (!answered || !this.#usedSinceReady || this.#hasWorked) return
+        this.#hasWorked = shared.hasWorked = true
+        shared.failureLog.worked(this.nodeId)
       },
       onUnreadable: (problem: string) =>
         this.#close(unreadableReplyError(problem, this.#opening, this.#circumstances())),

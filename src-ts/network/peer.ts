@@ -2,19 +2,22 @@
 import { exponentialBackoffMs } from '../common/backoff.js'
 import { KafkaJSConnectionError, KafkaJSRequestTimeoutError } from '../common/errors.js'
 import { Connection, type Endpoint, type Phase, type Shared, type Suspicion } from './connection.js'
-import type { BrokerAddress, BrokerState, NetworkOptions } from './contract.js'
+import type { BrokerAddress, BrokerState } from './contract.js'
 import { DroppedWatch } from './dropped-watch.js'
 
 const RECONNECT_BACKOFF_MS = 50
 const MAX_RECONNECT_BACKOFF_MS = 1000
 
 /** Logs a failed attempt, and returns when the next may be made. */
-export function backOff(options: NetworkOptions, error: Error, broker: string | undefined, failures: number): number {
-  const { client, runtime, logger } = options
-  const retryTime = exponentialBackoffMs(RECONNECT_BACKOFF_MS, MAX_RECONNECT_BACKOFF_MS, failures, runtime.random)
-  logger
-    .namespace('Connection')
-    .error(error.message, { broker, clientId: client.clientId, retryCount: failures - 1, retryTime })
+export function backOff(
+  { options, failureLog }: Shared,
+  { nodeId, address }: { nodeId: number; address?: string },
+  error: Error,
+  failures: number,
+): number {
+  const { random } = options.runtime
+  const retryTime = exponentialBackoffMs(RECONNECT_BACKOFF_MS, MAX_RECONNECT_BACKOFF_MS, failures, random)
+  failureLog.failed(nodeId, error, { broker: address, retryCount: failures - 1, retryTime })
   return options.nowMs() + retryTime
 }
 
@@ -142,13 +145,13 @@ export class Peer implements Endpoint {
       this.#retryAtMs = options.nowMs() + RECONNECT_BACKOFF_MS
     } else if (phase === 'ready' || phase === 'draining') {
       this.isUnreachable = error instanceof KafkaJSRequestTimeoutError || suspicion === 'other-cluster'
-      this.#retryAtMs = backOff(options, error, this.address, 1)
+      this.#retryAtMs = backOff(this.#shared, this, error, 1)
     } else {
       if (phase === 'negotiating' && error instanceof KafkaJSConnectionError) this.hangUps++
       this.isUnreachable = true
       this.#hasLoginFailed = suspicion === 'bad-login'
       this.#lastError = error
-      this.#retryAtMs = backOff(options, error, this.address, ++this.failures)
+      this.#retryAtMs = backOff(this.#shared, this, error, ++this.failures)
       this.#onConnectFailure(this, error)
     }
   }
