@@ -22,7 +22,8 @@
 //   jvmFlags    in place of the defaults, which favour a quick start over peak speed
 //
 // The result has `brokers` (addresses), `description` and `stop()`. From the jars it also has `listeners.NAME` (the
-// bound addresses) and `nodes`, each with `id`, `address`, `kill()`, `restart()`, `pause()` and `resume()`.
+// bound addresses) and `nodes`, each with `id`, `address`, `kill()`, `restart()`, `pause()` and `resume()`,
+// and `wipe({ newId })`, which starts them all again on empty disks (not on 2.x).
 //
 // The helpers take that result, or any `{ brokers }`; topics.mjs and java-client.mjs have the details.
 //   createTopic(kafka, { name, partitions, replicationFactor, configs })  its name, made up unless given

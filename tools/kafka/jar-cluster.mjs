@@ -105,7 +105,8 @@ export async function startFromJars(version, options) {
   const quorum = zooKeeperPort
     ? { zooKeeper: `${HOST}:${zooKeeperPort}` }
     : { voters: addresses('CONTROLLER').map((address, index) => `${ids[index]}@${address}`) }
-  const clusterId = randomBytes(16).toString('base64url')
+  const newClusterId = () => randomBytes(16).toString('base64url')
+  let clusterId = newClusterId()
 
   async function startNode(id, index) {
     const file = writeProperties(join(folder, `node-${id}.properties`), {
@@ -149,13 +150,22 @@ export async function startFromJars(version, options) {
       })
       launch('zookeeper', javaArgs(QUICK_JVM, 'org.apache.zookeeper.server.ZooKeeperServerMain', file))
     }
-    return {
+    const cluster = {
       brokers,
       description: `Apache Kafka ${version} on Java`,
       listeners: Object.fromEntries(Object.keys(listeners ?? {}).map((name) => [name, addresses(name)])),
       nodes: await Promise.all(ids.map(startNode)),
+      /** Starts every node again on an empty disk and the same ports, as the same cluster or, with `newId`, another. */
+      async wipe({ newId = false } = {}) {
+        if (zooKeeperPort) throw new Error(`Kafka ${version} keeps its state in ZooKeeper, and cannot be wiped here.`)
+        await Promise.all(jvms.splice(0).map((jvm) => jvm.kill()))
+        for (const id of ids) await rm(join(folder, `node-${id}`), { recursive: true, maxRetries: 10 })
+        if (newId) clusterId = newClusterId()
+        cluster.nodes = await Promise.all(ids.map(startNode))
+      },
       stop,
     }
+    return cluster
   } catch (error) {
     await stop()
     throw error
