@@ -98,7 +98,7 @@ jobs:
       fail-fast: false
       matrix:
         target: ${{ fromJSON(needs.plan.outputs.targets) }}
-        node: ['20', '24']
+        node: ['20', '24', '26']
     env:
       TARGET: ${{ matrix.target.triple }}
       ALPINE: node:${{ matrix.node }}-alpine
@@ -117,7 +117,7 @@ jobs:
         run: node scripts/release/verify.mjs "$TARGET" docker run --rm --network host --volume /tmp:/tmp "$ALPINE" node
 
   # It installs nothing and runs one script, since it holds the right to publish. npm knows this job by its workflow's
-  # file name and its environment, so there is no token (docs/platforms.md).
+  # file name and its environment, so there is no token (CONTRIBUTING.md).
   publish:
     if: github.event_name == 'push'
     needs: [ci, verify]

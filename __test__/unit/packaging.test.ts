@@ -169,10 +169,38 @@ test('a build from source without a binary for this platform asks for another bu
 test('the main thread and a worker deliver everything while other workers are terminated in mid-send', async (t) => {
   const [folder, cluster] = [install(t), await startCluster(t)]
   cpSync(join(ROOT, 'scripts', 'release', 'smoke'), folder, { recursive: true })
-  await node(folder, 'smoke.mjs', 'kafkawire', cluster.brokers.join(','), 'orders')
+  await node(folder, 'smoke.mjs', 'kafkawire', cluster.brokers.join(','), 'orders', HOST.binary)
   const records = cluster.records('orders')
   t.notThrows(() => checkRecords(records))
   t.throws(() => checkRecords(records.slice(1)), { message: /The broker holds/ })
+})
+
+test('the smoke program fails if the loader chose another binary than the expected one', async (t) => {
+  const [folder, cluster] = [install(t), await startCluster(t)]
+  cpSync(join(ROOT, 'scripts', 'release', 'smoke'), folder, { recursive: true })
+  await t.throwsAsync(node(folder, 'smoke.mjs', 'kafkawire', cluster.brokers.join(','), 'orders', 'other.node'), {
+    message: new RegExp(`The loader chose ${HOST.binary}, not other.node`),
+  })
+})
+
+test('a rehearsal names what it skipped and why, and fails on any other error or if nothing ran', async (t) => {
+  const rehearse = (...checks) =>
+    node(
+      ROOT,
+      '--input-type=module',
+      '-e',
+      `import { Outcomes } from './scripts/release/outcomes.mjs'
+      import { requireProgram } from './scripts/release/toolbox.mjs'
+      const outcomes = new Outcomes()
+      for (const check of [${checks}]) await outcomes.attempt('arm64', check)
+      console.log(outcomes.report())`,
+    ).then(({ stdout }) => stdout.slice(stdout.indexOf('== Results')))
+  const [passes, skips] = ["() => 'ran'", "() => requireProgram('no-such-emulator', 'install it')"]
+  const report = await rehearse(passes, skips)
+  t.regex(report, /^SKIPPED arm64: no-such-emulator is not on the PATH: install it$/m)
+  t.regex(report, /1 passed, 0 failed, 1 skipped\s+true/)
+  t.regex(await rehearse(passes, "() => JSON.parse('{')"), /1 passed, 1 failed, 0 skipped\s+false/)
+  t.regex(await rehearse(skips), /0 passed, 0 failed, 1 skipped\s+false/)
 })
 
 test('a process that may load no addon is told so', async (t) => {

@@ -1,5 +1,8 @@
-// `node scripts/release/pack.mjs`: packs a whole release from the binaries in target/npm/binaries.
+// `node scripts/release/pack.mjs [triple...]`: packs the main package and these targets, by default all, from the
+// binaries in target/npm/binaries.
 import { packAll } from './tarballs.mjs'
-import { targets } from './targets.mjs'
+import { targetOf, targets } from './targets.mjs'
 
-await packAll(targets)
+const triples = process.argv.slice(2)
+
+await packAll(triples.length > 0 ? triples.map(targetOf) : targets)

@@ -9,6 +9,9 @@ export const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf
 export const BINARIES = join(ROOT, 'target', 'npm', 'binaries')
 export const TARBALLS = join(ROOT, 'target', 'npm', 'tarballs')
 
+/** Where `npm pack` leaves a package of this release. */
+export const tarballOf = (name) => join(TARBALLS, `${name.replace('@', '').replace('/', '-')}-${manifest.version}.tgz`)
+
 /** GitHub's runners, so that each binary is tested on its own kind of machine. */
 const RUNNERS = {
   linux: { x64: 'ubuntu-24.04', arm64: 'ubuntu-24.04-arm' },

@@ -1,12 +1,15 @@
-// `smoke.mjs <package> <brokers> <topic>`: produces with every codec through `require`, `import` and a worker thread,
-// while other workers are terminated in mid-send. Copy this folder to where the package is installed.
+// `smoke.mjs <package> <brokers> <topic> [binary]`: produces with every codec through `require`, `import` and a worker
+// thread, while other workers are terminated in mid-send. It fails if the loader chose another file than `binary`. Copy
+// this folder to where the package is installed.
 import { once } from 'node:events'
 import { createRequire } from 'node:module'
+import { basename } from 'node:path'
 import { Worker, isMainThread, parentPort, workerData } from 'node:worker_threads'
 import { CODECS, callsOf } from './records.mjs'
 
 const { role, args } = isMainThread ? { role: 'main', args: process.argv.slice(2) } : workerData
-const [packageName, brokers, topic] = args
+const [packageName, brokers, topic, expectedBinary] = args
+const require = createRequire(import.meta.url)
 
 async function connect({ Kafka, CompressionTypes, Partitioners }) {
   // An emulated CPU is slow to connect.
@@ -55,9 +58,13 @@ if (role === 'main') {
   // First while no other thread has the addon, since the runtime may then unload it.
   await terminateInMidSend()
   await Promise.all([
-    produce('require', createRequire(import.meta.url)(packageName)),
+    produce('require', require(packageName)),
     import(packageName).then((library) => produce('import', library)),
     hearFrom('worker'),
     terminateInMidSend(),
   ])
+  const binary = basename(Object.keys(require.cache).find((path) => path.endsWith('.node')))
+  if (expectedBinary && binary !== expectedBinary) throw new Error(`The loader chose ${binary}, not ${expectedBinary}.`)
+  const runtime = ['bun', 'deno', 'node'].find((name) => process.versions[name])
+  console.log(`${runtime} ${process.versions[runtime]} loaded ${binary}`)
 }
