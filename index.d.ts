@@ -18,8 +18,16 @@ export type {
   ProducerHealth,
   ProducerMetrics,
 } from './types/observe.js'
-export type { WireProducer, WireTransaction } from './types/producer.js'
-export type { Interceptor, Partitioner, Receipt, Serializer, SingleRecord } from './types/records.js'
+export type { CallOptions, WireProducer, WireTransaction } from './types/producer.js'
+export type {
+  EncodedRecord,
+  Interceptor,
+  OutgoingMessage,
+  Partitioner,
+  Receipt,
+  Serializer,
+  SingleRecord,
+} from './types/records.js'
 
 /** A client's settings. It opens nothing: each producer, consumer and admin has connections of its own. */
 export class Kafka {

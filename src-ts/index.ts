@@ -9,7 +9,7 @@ import * as errors from './common/errors.js'
 import * as tracers from './kafkajs/tracers.js'
 import * as logger from './common/logger.js'
 import * as partitioners from './partitioners/index.js'
-import * as serializers from './send/serializers.js'
+import * as serializers from './calls/built-in-serializers.js'
 
 type Declared = typeof declared
 

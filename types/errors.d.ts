@@ -16,11 +16,13 @@ export type FailureReason =
   | 'fenced'
   | 'not-deduplicated'
   | 'state-lost'
+  | 'write-failed'
   | 'disconnected'
 
-/** Where a send was waiting. `queued` is behind the partition's earlier batches, a backoff or `lingerMs`. */
+/** Where a send was waiting. `queued` is behind the partition's earlier batches, a backoff or `lingerMs`. `paced` is a
+ * short wait for a broker that owes a reply. */
 export type SendStage =
-  'metadata' | 'serializer' | 'memory' | 'compression' | 'queued' | 'connection' | 'in-flight' | 'throttled'
+  'metadata' | 'serializer' | 'memory' | 'compression' | 'queued' | 'paced' | 'connection' | 'in-flight' | 'throttled'
 
 /** What became of one message of a failed call. */
 export interface MessageResult {
@@ -45,8 +47,10 @@ export interface SendFailure extends Error {
   stage?: SendStage
   /** With `stage`: the `host:port` of the partition's leader, if it had one. */
   broker?: string
-  /** In message order. */
+  /** In message order. A stream's error lists only the messages that are not known to be written. */
   results: MessageResult[]
+  /** On a stream's error: how many of its messages it had sent. No later message was. */
+  takenCount?: number
 }
 
 /** Whether an error is that of a failed send or commit, and so says what became of the records. */

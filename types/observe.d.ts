@@ -70,6 +70,8 @@ export interface ProducerHealth {
    * `authentication-failed`, `retrying`, `buffer-full`, `stalled` or `not-deduplicated`.
    */
   reasons: string[]
+  /** With the reason `connecting`: what has kept a background `connect()` from succeeding. */
+  connectError?: string
   /** With the reason `other-cluster`. */
   clusterMismatch?: ClusterMismatch
   /** What encodes the records: the Rust addon, or the TypeScript that stands in where that cannot be loaded. */

@@ -14,7 +14,7 @@ import type {
 import type { SendOptions } from './config.js'
 import type { SendFailure } from './errors.js'
 import type { ClusterSnapshot, PartitionInfo, ProducerHealth, ProducerMetrics } from './observe.js'
-import type { Bytes, Receipt, SingleRecord, TypedMessage } from './records.js'
+import type { Bytes, EncodedRecord, OutgoingMessage, Receipt, TypedMessage } from './records.js'
 
 /**
  * `Wire` at a call, where `Mocked` keeps its default of `never`. When TypeScript checks a mock against an overloaded
@@ -27,30 +27,45 @@ interface Abortable {
   signal?: AbortSignal
 }
 
-interface TopicMessages<K, V> {
-  topic: string
-  messages: readonly TypedMessage<K, V>[]
+interface Cancellable extends Abortable {
+  /** Gives up after this long, as an abort does but at almost no cost. KafkaJS's `timeout` is the broker's wait for replicas. */
+  timeoutMs?: number
 }
 
-type TypedRecord<K, V> = TopicMessages<K, V> & SendOptions & Abortable
-type TypedBatch<K, V> = { topicMessages?: readonly TopicMessages<K, V>[] } & SendOptions & Abortable
+/** These may stand beside the messages, or in a second argument. */
+export type CallOptions = SendOptions & Cancellable
+
+/** For records that `encode()` has made: the interceptors' `onSend` and the serializers do not run again. */
+type Encoded = CallOptions & { encoded: true }
+type OutgoingRecord<K, V> = OutgoingMessage<K, V> & { topic: string } & CallOptions
+
+interface TopicMessages<K, V> {
+  topic: string
+  messages: readonly OutgoingMessage<K, V>[]
+}
+
+type TypedRecord<K, V> = TopicMessages<K, V> & CallOptions
+type TypedBatch<K, V> = { topicMessages?: readonly TopicMessages<K, V>[] } & CallOptions
 type PlainIfUntyped<K, V, Plain, Typed> = Message extends TypedMessage<K, V> ? Plain : Typed
 
 /**
- * Of each three overloads, calls use the second. The first cannot be called, and keeps a typed producer assignable to
+ * Calls use the middle overloads. The first cannot be called, and keeps a typed producer assignable to
  * KafkaJS's. Spies and wrappers infer from the last, so it is KafkaJS's own where the types allow.
  */
 interface Sender<K, V> {
   send(this: never, record: ProducerRecord): Promise<RecordMetadata[]>
   /** Resolves with one entry for each partition written to. The messages are captured before it returns. */
-  send(record: TypedRecord<K, V>): Promise<RecordMetadata[]>
+  send(record: TypedRecord<K, V>, options?: CallOptions): Promise<RecordMetadata[]>
+  send(record: TopicMessages<Bytes, Bytes> & Encoded): Promise<RecordMetadata[]>
   send(record: PlainIfUntyped<K, V, ProducerRecord, TypedRecord<K, V>>): Promise<RecordMetadata[]>
   sendBatch(this: never, batch: ProducerBatch): Promise<RecordMetadata[]>
   /** `send`, for several topics. */
-  sendBatch(batch: TypedBatch<K, V>): Promise<RecordMetadata[]>
+  sendBatch(batch: TypedBatch<K, V>, options?: CallOptions): Promise<RecordMetadata[]>
+  sendBatch(batch: { topicMessages: readonly TopicMessages<Bytes, Bytes>[] } & Encoded): Promise<RecordMetadata[]>
   sendBatch(batch: PlainIfUntyped<K, V, ProducerBatch, TypedBatch<K, V>>): Promise<RecordMetadata[]>
-  /** Sends one record, with `sendDefaults`, and resolves with its own offset. */
-  produce(record: SingleRecord<K, V>, options?: Abortable): Promise<Receipt>
+  produce(record: OutgoingRecord<Bytes, Bytes>, options: Encoded): Promise<Receipt>
+  /** Sends one record, and resolves with its own offset. */
+  produce(record: OutgoingRecord<K, V>, options?: CallOptions): Promise<Receipt>
 }
 
 /** `await using`, for the compilers that know it. */
@@ -67,7 +82,13 @@ interface WireEvents {
 
 /** What `kafka.producer()` returns. No method uses `this`. */
 export interface WireProducer<K = Bytes, V = Bytes>
-  extends Sender<K, V>, Disposable, Pick<Producer, 'connect' | 'isIdempotent' | 'events' | 'logger'> {
+  extends Sender<K, V>, Disposable, Pick<Producer, 'isIdempotent' | 'events' | 'logger'> {
+  /** With `background`, resolves at once and keeps trying until `disconnect()`. Sends are accepted meanwhile. */
+  connect(options?: { background?: boolean }): Promise<void>
+  /** The options that say where records go, as given. */
+  readonly options: { readonly clusterId: string | null; readonly transactionalId: string | null }
+  /** Runs `onSend` and the serializers on a record, and sends nothing. Send the result with `encoded: true`. */
+  encode(record: OutgoingMessage<K, V> & { topic: string }): Promise<EncodedRecord>
   on: WireEvents & Producer['on']
   /**
    * Delivers what was accepted, aborts an open transaction and closes. It gives up after `timeoutMs`, or after
@@ -75,16 +96,17 @@ export interface WireProducer<K = Bytes, V = Bytes>
    */
   disconnect(options?: { timeoutMs?: number }): Promise<void>
   /**
-   * Sends one record, with `sendDefaults`, and makes no promise. False means "taken, but slow down": await
+   * Sends one record, and makes no promise. False means "taken, but slow down": await
    * `waitForRoom()`. The callback is never called synchronously; it has a receipt only if `error` is null.
    */
-  write(record: SingleRecord<K, V>, callback?: (error: SendFailure | null, receipt: Receipt) => void): boolean
+  write(record: OutgoingRecord<K, V>, callback?: (error: SendFailure | null, receipt: Receipt) => void): boolean
   /** Resolves when `write` would return true again; rejects if not connected. */
   waitForRoom(): Promise<void>
-  /** Resolves when everything accepted before the call has been written or has failed. */
+  /** Resolves when everything accepted before the call has been written or has failed. It rejects, as `disconnect()` does,
+   * if a `write()` without a callback has failed since the last of either. */
   flush(options?: Abortable): Promise<void>
   /** An object stream that takes messages. It finishes when all are acknowledged; a failure destroys it. */
-  stream(options: { topic: string } & SendOptions): Writable
+  stream(options: { topic: string; timeoutMs?: number } & SendOptions): Writable
   /** Begins a transaction. `send` on the producer itself stays outside it. */
   transaction<Mocked = never>(): Promise<WireUnlessMocked<Mocked, WireTransaction<K, V>, Transaction>>
   transaction(): Promise<Transaction>

@@ -6,6 +6,8 @@ import type { ClusterSnapshot } from './observe.js'
 /** A key or value that needs no serializer. A string is written as UTF-8. */
 export type Bytes = string | Uint8Array
 
+type HeaderValue = Bytes | null | undefined | readonly (Bytes | null)[]
+
 /** KafkaJS's `Message`, with the key and value that the serializers take. */
 export interface TypedMessage<K, V> {
   key?: K | null
@@ -13,7 +15,7 @@ export interface TypedMessage<K, V> {
   value: V | null
   partition?: number
   /** An array repeats its header, and an undefined value leaves it out. */
-  headers?: Record<string, Bytes | null | undefined | readonly (Bytes | null)[]>
+  headers?: Record<string, HeaderValue>
   /** Milliseconds since the epoch; by default the time of the call. */
   timestamp?: string | number | bigint | Date
 }
@@ -21,6 +23,23 @@ export interface TypedMessage<K, V> {
 /** One message and its topic. */
 export interface SingleRecord<K = Bytes, V = Bytes> extends TypedMessage<K, V> {
   topic: string
+}
+
+/** A message as it is given to a send, where the headers may also be a `Map`, a `Headers` or an array of pairs. */
+export interface OutgoingMessage<K, V> extends Omit<TypedMessage<K, V>, 'headers' | 'partition'> {
+  partition?: number | null
+  headers?: Record<string, HeaderValue> | Iterable<readonly [name: string, value: HeaderValue]>
+}
+
+/** What `producer.encode()` makes of a record: its bytes after the interceptors and serializers. */
+export interface EncodedRecord {
+  topic: string
+  key: Buffer | null
+  value: Buffer | null
+  headers: [name: string, value: Buffer | null][]
+  /** Null unless the record names one. */
+  partition: number | null
+  timestamp: number
 }
 
 /** Where one record was written. */
@@ -39,17 +58,17 @@ export interface Receipt {
 
 /**
  * Turns a key or value into bytes; null never reaches it. It may add to `headers`, which is a copy. If it returns a
- * promise, calls still reach the log in order. A throw or a rejection fails only the call that it came from. One of
- * your own may run after `send` has returned, so leave `data` unchanged until the call settles.
+ * promise, calls still reach the log in order. A throw or a rejection fails only the call that it came from. It is
+ * called before the send returns; what it reads of `data` after an `await` is whatever `data` holds by then.
  */
 export type Serializer<T> = (
   data: T,
   context: { topic: string; headers: IHeaders },
 ) => Bytes | null | PromiseLike<Bytes | null>
 
-/** Sees every record, in the order of the `interceptors` option. A throw is logged and changes nothing. */
+/** Sees every record, in the order of the `interceptors` option. */
 export interface Interceptor<K = Bytes, V = Bytes> {
-  /** Runs before the serializers. A record that it returns replaces the one it was given. */
+  /** Runs before the serializers. A record that it returns replaces the one it was given. A throw or a promise fails the call. */
   onSend?(record: SingleRecord<K, V>): SingleRecord<K, V> | void
   /**
    * Runs once for each record, before its caller hears. After a failure the receipt's `offset` is null, and its

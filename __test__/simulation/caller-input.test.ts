@@ -1,5 +1,5 @@
 // Nothing that a caller passes, changes later or does from a hook harms another call, or loses its own record.
-import { Serializers } from '../../src-ts/send/serializers.js'
+import { Serializers } from '../../src-ts/calls/built-in-serializers.js'
 import { MOMENT_MS, numbered, padded, simulate } from '../support/simulate.js'
 import { inBothVersions, transacting, TRANSACTION_VERSIONS } from '../support/transacting.js'
 import { test } from '../support/virtual-test.js'
@@ -196,12 +196,13 @@ test('calls that fail with the same DOMException each get an error that can be r
 })
 
 test('writes without a callback that fail with the same DOMException keep no later call from its answer', async (t) => {
-  const { world, producer, send } = await simulate(t, { valueSerializer: timedOutSerializer() })
+  const { world, producer, send, failure } = await simulate(t, { valueSerializer: timedOutSerializer() })
   for (const value of ['a', 'b']) producer.write({ topic: 'orders', value })
   await world.advance(1000)
   const later = send('c')
   await world.advance(1000)
   t.is(later.state, 'rejected')
+  t.is((await failure(producer.flush())).failedCount, 2)
 })
 
 /** Writes at each level of an endless recursion, so that the stack runs out inside the producer. */
@@ -228,6 +229,22 @@ test("after a caller's stack overflow, every record that is acknowledged is in t
     [],
   )
 })
+
+for (const [where, options] of Object.entries<any>({
+  'a plain call': {},
+  'a call with hooks': {
+    interceptors: [{ onSend: (record) => record, onAcknowledgement() {} }],
+    valueSerializer: (value) => value,
+  },
+})) {
+  test(`after a stack overflow in ${where}, flush() resolves`, async (t) => {
+    const { producer, run, send } = await simulate(t, options)
+    await run(send('first'))
+    for (let round = 0; round < 3; round++) overflowStack(t, producer, () => {})
+    await run(producer.flush())
+    t.is(producer.health().oldestRecordAgeMs, 0)
+  })
+}
 
 test("after a caller's stack overflow, later sends are written", async (t) => {
   const { world, producer, run, all, send, stored } = await simulate(t)

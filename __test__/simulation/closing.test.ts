@@ -115,14 +115,11 @@ test('a connect() that reaches no broker leaves nothing running, and a later one
   t.deepEqual(stored(), ['a'])
 })
 
-test('connect() to a silent broker gives up at maxBlockMs', async (t) => {
-  const { world, cluster, producer, failure } = await simulate(t, { connected: false, maxBlockMs: 2000 })
-  cluster.intercept('Metadata', drop, ALWAYS)
-  const error = await failure(producer.connect())
-  t.is(error.reason, 'metadata-timeout')
-  t.regex(error.message, /"maxBlockMs" \(2000 ms\).*Check "brokers"/)
-  t.is(Math.round(world.nowMs / 10), 200)
-  t.deepEqual([world.liveTimers, world.liveSockets], [0, 0])
+test("connect() to a silent broker gives up by the client's retry policy", async (t) => {
+  const client = { requestTimeout: 1000, retry: { retries: 2 } }
+  const { cluster, producer, failure } = await simulate(t, { connected: false, client })
+  cluster.intercept('Metadata', (exchange) => exchange.drop(), ALWAYS)
+  t.like(await failure(producer.connect()), { name: 'KafkaJSNumberOfRetriesExceeded', retryCount: 2 })
 })
 
 test('a connect() made during a disconnect() waits for it, and goes on under a new producer id', async (t) => {
@@ -359,14 +356,10 @@ test('connect() waits for an earlier disconnect() to close its interceptors', as
   t.deepEqual(events, ['closed', 'producer.disconnect', 'producer.connect'])
 })
 
-test('connect() has one maxBlockMs for the brokers and the producer id', async (t) => {
-  const { world, cluster, producer, failure } = await simulate(t, {
-    connected: false,
-    idempotent: true,
-    maxBlockMs: 2000,
-  })
-  cluster.intercept('Metadata', (exchange) => exchange.delay(1500))
-  cluster.intercept('InitProducerId', (exchange) => exchange.drop(), ALWAYS)
-  t.regex((await failure(producer.connect())).message, /producer id/)
-  t.true(world.nowMs < 2010)
+test('maxBlockMs does not limit connect(), nor the producer id that it fetches', async (t) => {
+  const { world, cluster, producer, run } = await simulate(t, { connected: false, idempotent: true, maxBlockMs: 500 })
+  cluster.intercept('*', (exchange) => exchange.delay(400), ALWAYS)
+  await run(producer.connect())
+  t.true(world.nowMs > 1200)
+  t.is(cluster.requestsOf('InitProducerId').length, 1)
 })

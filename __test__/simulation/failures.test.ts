@@ -478,6 +478,7 @@ async function talkative(t, options) {
 }
 
 for (const [fault, { options, act, change }] of Object.entries<any>({
+  'a message without a value': { change: { value: undefined, card: 'classified' } },
   'a refusal': { act: refuseWith(POLICY_VIOLATION) },
   'a gap in the sequences': { act: refuseWith(45) },
   'a lost leader': { act: refuseWith(NOT_LEADER), options: { retry: { retries: 1 } } },
@@ -492,16 +493,16 @@ for (const [fault, { options, act, change }] of Object.entries<any>({
   'a value of the wrong type': { change: { value: { text: 'classified' } } },
 })) {
   test(`no key, value or header shows in the error or the logs of ${fault}`, async (t) => {
-    const { cluster, producer, run, failure, entries } = await talkative(t, options)
+    const { cluster, producer, failure, entries } = await talkative(t, options)
     if (act) cluster.intercept('Produce', act, ALWAYS)
     const message = { key: 'classified', value: 'classified', headers: { classified: 'classified' }, ...change }
     const error = await failure(producer.send({ topic: 'orders', messages: [message] }))
     producer.write({ topic: 'orders', ...message })
-    await run(producer.flush())
+    const unheard = await failure(producer.flush())
     t.true(entries.some(({ log }) => log.message.includes('write() without a callback')))
     // As text, or as `inspect` shows a Buffer.
     t.notRegex(
-      inspect([error, entries], { depth: Infinity, maxArrayLength: Infinity, showHidden: true }),
+      inspect([error, unheard, entries], { depth: Infinity, maxArrayLength: Infinity, showHidden: true }),
       /classified|63 6c 61 73 73/,
     )
   })

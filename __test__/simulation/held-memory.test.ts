@@ -3,7 +3,7 @@ import { tracingChannel } from 'node:diagnostics_channel'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import test from 'ava'
-import { MOMENT_MS, padded, simulate } from '../support/simulate.js'
+import { MOMENT_MS, numbered, padded, simulate } from '../support/simulate.js'
 
 setFlagsFromString('--expose-gc')
 const collect = runInNewContext('gc')
@@ -11,6 +11,7 @@ const collect = runInNewContext('gc')
 const MIB = 1024 * 1024
 const LIMITS = { bufferMemory: 16 * MIB, maxWaitingBytes: 16 * MIB }
 const BOUND_BYTES = 1.25 * 32 * MIB
+const LEAST_BYTES = 10 * MIB
 const ignore = () => {}
 
 /** `expectHeld` bounds the growth since "first" was written. */
@@ -30,9 +31,11 @@ async function measured(t, options) {
     return heapUsed + arrayBuffers + usedBytes + idleBytes
   }
   const startBytes = await heldBytes()
-  async function expectHeld(boundBytes) {
+  /** `leastBytes` keeps a producer that refuses every send from passing. */
+  async function expectHeld(boundBytes, leastBytes = -Infinity) {
     const bytes = (await heldBytes()) - startBytes
-    t.true(bytes <= boundBytes, `${(bytes / MIB).toFixed(1)} MiB are held, of ${boundBytes / MIB} at most`)
+    const range = `${leastBytes / MIB} to ${boundBytes / MIB}`
+    t.true(bytes <= boundBytes && bytes >= leastBytes, `${(bytes / MIB).toFixed(1)} MiB are held, not ${range}`)
   }
   return { ...simulation, expectHeld }
 }
@@ -50,7 +53,7 @@ test.serial('a writer that heeds write() holds at most 1.5 times bufferMemory', 
   let taken = 1
   while (producer.write({ topic: 'orders', value }, ignore)) taken++
   t.true(taken > 20_000, `${taken} records were taken`)
-  await expectHeld(1.5 * 16 * MIB)
+  await expectHeld(1.5 * 16 * MIB, 8 * MIB)
 })
 
 test.serial('an open call of one message holds at most 260 bytes of heap, its promise included', async (t) => {
@@ -66,13 +69,30 @@ test.serial('an open call of one message holds at most 260 bytes of heap, its pr
 
 const firstPartition = () => () => 0
 
-for (const [load, { count, valueOf, topic = 'orders', ...options }] of Object.entries<any>({
+for (const [load, { count, valueOf, headersOf, topic = 'orders', ...options }] of Object.entries<any>({
   'small sends': { count: 120_000, valueOf: () => Buffer.alloc(100) },
   'small sends that wait for metadata': { count: 60_000, valueOf: () => Buffer.alloc(100), topic: 'fresh' },
   'small sends with an interceptor': {
     count: 60_000,
     valueOf: () => Buffer.alloc(100),
     interceptors: [{ onSend: (record) => record, onAcknowledgement: ignore }],
+  },
+  'small sends with 30 headers and onAcknowledgement': {
+    count: 20_000,
+    valueOf: () => Buffer.alloc(100),
+    headersOf: (made) => Object.fromEntries(numbered(30).map((name) => [`h${name}`, `value ${made} ${name}`])),
+    interceptors: [{ onAcknowledgement: ignore }],
+  },
+  "small sends with a header from Node's shared pool, and onAcknowledgement": {
+    count: 60_000,
+    valueOf: () => (Buffer.allocUnsafe(4000), Buffer.from('value')),
+    headersOf: () => ({ trace: Buffer.from('abc') }),
+    interceptors: [{ onAcknowledgement: ignore }],
+  },
+  "small sends that wait for metadata, between other uses of Node's shared pool": {
+    count: 60_000,
+    valueOf: () => (Buffer.allocUnsafe(4000), Buffer.from('value')),
+    topic: 'fresh',
   },
   'sends of 530 KB': { count: 200, valueOf: () => Buffer.alloc(530_000) },
   'sends of 530 KB with a custom partitioner': {
@@ -97,13 +117,25 @@ for (const [load, { count, valueOf, topic = 'orders', ...options }] of Object.en
     let isRefused = false
     const onRefusal = () => (isRefused = true)
     for (let made = 1; made <= count && !isRefused; made++) {
-      producer.send({ topic, messages: [{ value: valueOf() }] }).catch(onRefusal)
+      producer.send({ topic, messages: [{ value: valueOf(), headers: headersOf?.(made) }] }).catch(onRefusal)
       if (made % (count / 100) === 0) await world.advance(1)
     }
     await world.advance(MOMENT_MS)
-    await expectHeld(BOUND_BYTES)
+    await expectHeld(BOUND_BYTES, LEAST_BYTES)
   })
 }
+
+test.serial('sends that keep being refused, 2,000 a turn, leave nothing behind', async (t) => {
+  const { world, producer, expectHeld } = await inAnOutage(t)
+  let refusedCount = 0
+  const onRefusal = () => refusedCount++
+  for (let turn = 0; turn < 80; turn++) {
+    for (let i = 0; i < 2000; i++) producer.produce({ topic: 'orders', value: padded('a', 100) }).catch(onRefusal)
+    await world.advance(0)
+  }
+  t.true(refusedCount > 60_000, `${refusedCount} have heard of their refusal`)
+  await expectHeld(BOUND_BYTES, LEAST_BYTES)
+})
 
 test.serial('traced sends, whose messages are kept, hold at most 1.25 times the two limits', async (t) => {
   const subscriber = { start: ignore, end: ignore, asyncStart: ignore, asyncEnd: ignore, error: ignore }
@@ -113,7 +145,7 @@ test.serial('traced sends, whose messages are kept, hold at most 1.25 times the 
   for (let made = 0; made < 400; made++)
     producer.send({ topic: 'orders', messages: [{ value: Buffer.alloc(100_000) }] }).catch(ignore)
   await world.advance(MOMENT_MS)
-  await expectHeld(BOUND_BYTES)
+  await expectHeld(BOUND_BYTES, LEAST_BYTES)
 })
 
 test.serial('calls that are aborted while they wait hold nothing', async (t) => {
@@ -126,7 +158,7 @@ test.serial('calls that are aborted while they wait hold nothing', async (t) => 
     await world.advance(1)
     controller.abort()
   }
-  await expectHeld(BOUND_BYTES)
+  await expectHeld(BOUND_BYTES, LEAST_BYTES)
 })
 
 for (const [ending, end] of Object.entries<any>({

@@ -1,6 +1,6 @@
 // The application's code on the send path: serializers, interceptors and custom partitioners.
 import { Partitioners } from '../../src-ts/partitioners/index.js'
-import { Serializers } from '../../src-ts/send/serializers.js'
+import { Serializers } from '../../src-ts/calls/built-in-serializers.js'
 import { readRecords } from '../../src-ts/testing/record-batch.js'
 import { POLICY_VIOLATION } from '../support/error-codes.js'
 import { MOMENT_MS, numbered, padded, simulate } from '../support/simulate.js'
@@ -200,24 +200,36 @@ for (const wait of ['flush', 'disconnect']) {
   })
 }
 
-test.cold("the steps come in Java's order, and the size that is checked is the serialized one", async (t) => {
-  const steps = []
-  const step = (name, result?) => (steps.push(name), result)
-  const { cluster, producer, run, failure } = await simulate(t, {
-    interceptors: [{ onSend: () => step('onSend'), onAcknowledgement: () => step('onAcknowledgement') }],
-    keySerializer: (key) => step('key', key),
-    valueSerializer: (sizeBytes) => step('value', padded('', sizeBytes)),
-    createPartitioner: () => () => step('partition', 0),
-    maxRequestSize: 1000,
-  })
-  cluster.intercept('Metadata', () => step('metadata'))
-  cluster.intercept('Produce', () => step('broker'))
-  await run(producer.produce(order(10, { key: 'k' })).then(() => step('caller')))
-  const preparation = ['key', 'value', 'partition']
-  t.deepEqual(steps.splice(0), ['onSend', 'metadata', ...preparation, 'broker', 'onAcknowledgement', 'caller'])
-  t.is((await failure(producer.produce(order(2000, { key: 'k' })))).reason, 'record-too-large')
-  t.deepEqual(steps, ['onSend', ...preparation, 'onAcknowledgement'])
-})
+test.cold(
+  'serializers run before the metadata has come and the partitioner after, and the size that is checked is the serialized one',
+  async (t) => {
+    const steps = []
+    const step = (name, result?) => (steps.push(name), result)
+    const { cluster, producer, run, failure } = await simulate(t, {
+      interceptors: [{ onSend: () => step('onSend'), onAcknowledgement: () => step('onAcknowledgement') }],
+      keySerializer: (key) => step('key', key),
+      valueSerializer: (sizeBytes) => step('value', padded('', sizeBytes)),
+      createPartitioner: () => () => step('partition', 0),
+      maxRequestSize: 1000,
+    })
+    cluster.intercept('Metadata', () => step('metadata'))
+    cluster.intercept('Produce', () => step('broker'))
+    await run(producer.produce(order(10, { key: 'k' })).then(() => step('caller')))
+    const preparation = ['key', 'value', 'partition']
+    t.deepEqual(steps.splice(0), [
+      'onSend',
+      'key',
+      'value',
+      'metadata',
+      'partition',
+      'broker',
+      'onAcknowledgement',
+      'caller',
+    ])
+    t.is((await failure(producer.produce(order(2000, { key: 'k' })))).reason, 'record-too-large')
+    t.deepEqual(steps, ['onSend', ...preparation, 'onAcknowledgement'])
+  },
+)
 
 test("each onSend gets the last one's result, and the caller's message stays as it was", async (t) => {
   const interceptors = [
@@ -233,19 +245,39 @@ test("each onSend gets the last one's result, and the caller's message stays as 
   t.deepEqual(record, order('a', { headers: {} }))
 })
 
-test('an onSend that throws, is async or returns no topic is passed over, with its changes', async (t) => {
-  const spoil = (record) => Object.assign(record, { value: 'spoilt' })
+for (const [fault, onSend] of Object.entries<any>({
+  throws: () => raise(new Error('cannot mask')),
+  'is async': async (record) => ({ ...record, value: 'masked' }),
+  rejects: async () => raise(new Error('cannot mask')),
+  'returns no topic': () => ({ value: 'masked' }),
+  'drops the value': ({ topic }) => ({ topic }),
+})) {
+  test(`an onSend that ${fault} fails its whole call, and the unmasked record is not written`, async (t) => {
+    const heard = []
+    const masker = {
+      onSend: (record) => (record.value === 'card' ? onSend(record) : record),
+      onAcknowledgement: (error) => heard.push(error?.outcome ?? 'written'),
+    }
+    const { run, send, failure, stored } = await simulate(t, { interceptors: [masker] })
+    t.is((await failure(send(['harmless', 'card']))).outcome, 'not-written')
+    await run(send('next'))
+    t.deepEqual([stored(), heard], [['next'], ['not-written', 'not-written', 'written']])
+  })
+}
+
+test('onAcknowledgement hears of a message without a value, and of one sent while disconnected', async (t) => {
+  const heard = []
   const interceptors = [
-    { onSend: (record) => ({ ...record, value: `${record.value} first` }) },
-    { onSend: (record) => (spoil(record), raise(new Error('thrown'))) },
-    { onSend: async (record) => (spoil(record), raise(new Error('rejected'))) },
-    { onSend: () => ({ value: 'spoilt' }) },
-    { onSend: (record) => ({ ...record, value: `${record.value} last` }) },
+    { onAcknowledgement: (error, { topic }, headers) => heard.push([error.outcome, topic, headers]) },
   ]
-  const { run, send, logs, stored } = await simulate(t, { interceptors })
-  await run(send('a'))
-  t.deepEqual(stored(), ['a first last'])
-  t.deepEqual(logs, Array(3).fill("ERROR An interceptor's onSend failed, and was passed over"))
+  const { producer, run, failure } = await simulate(t, { interceptors })
+  await failure(producer.produce({ topic: 'orders', headers: { id: '1' } }))
+  await run(producer.disconnect())
+  await failure(producer.produce(order('a')))
+  t.deepEqual(heard, [
+    ['not-written', 'orders', { id: '1' }],
+    ['not-written', 'orders', {}],
+  ])
 })
 
 test('onSend may move a record to another topic, and the result says so', async (t) => {
@@ -486,6 +518,12 @@ for (const [kind, valueSerializer] of [
   ['synchronous', (value) => JSON.stringify(value)],
   ['asynchronous', async (value) => JSON.stringify(value)],
 ]) {
+  test(`a ${kind} serializer stores a reused object as it was at each call`, async (t) => {
+    const { producer, all, stored } = await simulate(t, { valueSerializer })
+    await all(sendReusing(producer))
+    t.deepEqual(stored(), THREE_IDS)
+  })
+
   test(`a ${kind} serializer runs at the call when metadata is stale, which is refreshed all the same`, async (t) => {
     const { world, cluster, producer, run, all, stored } = await simulate(t, { valueSerializer, metadataMaxAge: 200 })
     await run(producer.partitionsFor('orders'))
@@ -507,17 +545,12 @@ test('bytes of every kind are captured at the call', async (t) => {
   t.deepEqual(stored(), ['ab', 'ab', 'ab', 'ab'])
 })
 
-test('an invalid message does not spoil a transaction that has a serializer', async (t) => {
-  const { producer, run, failure, stored } = await simulate(t, {
-    transactionalId: 'shop',
-    valueSerializer: async (v) => v,
-  })
-  const transaction = await run(producer.transaction())
+test('an invalid message is refused though its serializer is asynchronous', async (t) => {
+  const { producer, failure, stored } = await simulate(t, { valueSerializer: async (value) => value })
   for (const fields of [{ headers: { retries: 1 } }, { headers: 'none' }, { key: 7 }]) {
-    t.like(await failure(transaction.produce(order('a', fields))), { code: 'ERR_INVALID_ARG_TYPE' })
+    t.like(await failure(producer.produce(order('a', fields))), { code: 'ERR_INVALID_ARG_TYPE' })
   }
-  await run(transaction.produce(order('b')).then(transaction.commit))
-  t.deepEqual(stored(), ['b'])
+  t.deepEqual(stored(), [])
 })
 
 test('a call behind one whose serializer never answers goes on when that one fails', async (t) => {
@@ -534,9 +567,9 @@ test('back-pressure counts the calls that wait for a serializer, since their siz
   const { producer, run, stored } = await simulate(t, { valueSerializer: async ({ text }) => text })
   let takenCount = 1
   while (producer.write(order({ text: 'a' }))) takenCount++
-  t.is(takenCount, 1000)
+  t.is(takenCount, 32)
   await run(producer.waitForRoom().then(producer.flush))
-  t.is(stored().length, 1000)
+  t.is(stored().length, 32)
 })
 
 test('a wrapped built-in partitioner places a serialized key where the bare one does', async (t) => {
@@ -562,10 +595,4 @@ test('an interceptor that never closes holds up neither disconnect() nor the nex
   await run(producer.disconnect({ timeoutMs: '100' }))
   t.true(isClosed)
   t.true(world.nowMs - startMs <= 102)
-})
-
-test('an onSend that drops the value is passed over', async (t) => {
-  const { send, run, stored } = await simulate(t, { interceptors: [{ onSend: ({ topic }) => ({ topic }) }] })
-  await run(send('a'))
-  t.deepEqual(stored(), ['a'])
 })

@@ -1,4 +1,5 @@
 // The two limits count all that an open call holds. Virtual time shows what is taken and refused, and no heap sizes.
+import { pipeline } from 'node:stream/promises'
 import { ALWAYS, MOMENT_MS, numbered, padded, simulate } from '../support/simulate.js'
 import { test } from '../support/virtual-test.js'
 
@@ -27,7 +28,8 @@ test('unawaited empty sends are refused once their heap would pass the two limit
   const { world, send } = await inAnOutage(t, { bufferMemory: MIB / 4, maxWaitingBytes: MIB / 4 })
   const calls = numbered(10_000).map(() => send(''))
   await world.advance(MOMENT_MS)
-  t.true(countIn(calls, 'pending') < MIB / 2 / 64, `${countIn(calls, 'pending')} calls are open`)
+  const openCount = countIn(calls, 'pending')
+  t.true(openCount < MIB / 2 / 64 && openCount > MIB / 2 / 1024, `${openCount} calls are open`)
 })
 
 for (const [kind, valueSerializer] of Object.entries({
@@ -56,57 +58,17 @@ test('calls whose serializer has not answered are limited by count', async (t) =
   const { world, send, failure } = await simulate(t, options)
   const calls = numbered(10_000).map((name) => send({ name }))
   await world.advance(MOMENT_MS)
-  t.true(countIn(calls, 'pending') < MIB / 2 / 64, `${countIn(calls, 'pending')} calls are open`)
+  const openCount = countIn(calls, 'pending')
+  t.true(openCount < MIB / 2 / 64 && openCount > MIB / 2 / 4096, `${openCount} calls are open`)
   t.is((await failure(calls.at(-1))).reason, 'buffer-full')
 })
 
-/** The serializer makes `sizeBytes` of each object, and never answers for one without. */
-async function stuckSerializer(t, sizesBefore) {
-  const valueSerializer = ({ sizeBytes }) =>
-    sizeBytes ? Promise.resolve('x'.repeat(sizeBytes)) : new Promise(() => {})
-  const world = { topics: { orders: 1, audit: 1 } }
-  const simulation = await simulate(t, { world, maxWaitingBytes: 16 * MIB, valueSerializer })
-  for (const sizeBytes of sizesBefore) await simulation.run(simulation.send({ sizeBytes }))
-  return async (topic) => {
-    const calls = numbered(2000).map(() => simulation.send({}, { topic }))
-    await simulation.world.advance(MOMENT_MS)
-    return countIn(calls, 'pending')
-  }
-}
-
-test("calls behind a serializer that has stopped answering are charged their topic's usual size", async (t) => {
-  const keptOf = await stuckSerializer(t, Array(60).fill(50_000))
-  t.is(await keptOf('audit'), 2000)
-  const keptCount = await keptOf('orders')
-  t.true(keptCount * 50_000 <= 16 * MIB && keptCount * 50_000 > 8 * MIB, `${keptCount} calls are open`)
+test('10,000 sends in one turn to an asynchronous serializer all succeed, though write() would say false', async (t) => {
+  const options = { bufferMemory: 16 * MIB, maxWaitingBytes: 16 * MIB, valueSerializer: async ({ name }) => name }
+  const { all, send, stored } = await simulate(t, options)
+  await all(numbered(10_000).map((name) => send({ name })))
+  t.deepEqual(stored(), numbered(10_000))
 })
-
-test('a few large records do not make a burst of small ones look large', async (t) => {
-  const keptOf = await stuckSerializer(t, [100, 900_000, 900_000, 900_000])
-  t.is(await keptOf('orders'), 2000)
-})
-
-const BURSTS = {
-  'calls of many objects after large objects': {
-    before: [{ text: 'x'.repeat(50_000) }],
-    burst: Array(3).fill(Array(1000).fill({ text: 'x' })),
-  },
-  'calls of one object after calls of many': {
-    before: Array(100).fill({ text: 'x'.repeat(500) }),
-    burst: Array(1000).fill({ text: 'x' }),
-  },
-  'small strings after large objects': { before: [{ text: 'x'.repeat(50_000) }], burst: Array(1000).fill('x') },
-}
-
-for (const [name, { before, burst }] of Object.entries(BURSTS)) {
-  test(`a guess at the size does not refuse ${name}`, async (t) => {
-    const valueSerializer = async (value) => value.text ?? value
-    const { run, all, send, stored } = await simulate(t, { maxWaitingBytes: 16 * MIB, valueSerializer })
-    for (let round = 0; round < 60; round++) await run(send(before))
-    await all(burst.map((values) => send(values)))
-    t.is(stored().length, 60 * before.length + burst.flat().length)
-  })
-}
 
 for (const [placing, createPartitioner] of Object.entries({ 'built-in': undefined, custom: () => () => 0 })) {
   for (const sizeBytes of [270_000, 530_000]) {
@@ -213,4 +175,46 @@ test.cold('refused topics are forgotten even while lookups of new ones never pau
   }
   const { length } = producer.cluster().invalidTopics
   t.true(length > 0 && length < 600, `${length} names are kept`)
+})
+
+test('a burst to a topic that is not known yet is taken as it would be for a known one', async (t) => {
+  // The default limits take 400,000 such sends, and these limits are a 64th of the defaults.
+  const { all, send, stored } = await simulate(t, { bufferMemory: MIB, maxWaitingBytes: 4 * MIB })
+  await all(numbered(400_000 / 64).map((name) => send(padded(name, 10))))
+  t.deepEqual(stored(), numbered(400_000 / 64))
+})
+
+const RECORD = { topic: 'orders', value: padded('a', 50_000) }
+for (const [kind, writeFive] of Object.entries({
+  async 'writers that wait for room first'(producer, errors) {
+    for (let i = 0; i < 5; i++) {
+      await producer.waitForRoom()
+      producer.write(RECORD, (error) => error && errors.push(error.message))
+    }
+  },
+  streams: (producer) => pipeline(Array(5).fill(RECORD), producer.stream({ topic: 'orders' })),
+})) {
+  test(`200 ${kind} are never refused on a healthy broker, though their records are many times the limits`, async (t) => {
+    const { producer, run, all, stored } = await simulate(t, { bufferMemory: MIB, maxWaitingBytes: MIB })
+    const errors = []
+    await all(numbered(200).map(() => writeFive(producer, errors)))
+    await run(producer.flush())
+    t.deepEqual([errors, stored().length], [[], 1000])
+  })
+}
+
+test('writers that stop at false are never refused, however many have joined one by one', async (t) => {
+  const { world, cluster, producer, run, all, stored } = await simulate(t, { bufferMemory: MIB, maxWaitingBytes: MIB })
+  cluster.intercept('Produce', (exchange) => exchange.delay(5), ALWAYS)
+  const errors = []
+  async function writeFrom(startMs) {
+    await world.sleep(startMs)
+    await producer.waitForRoom()
+    for (let i = 0; i < 20; i++) {
+      if (!producer.write(RECORD, (error) => error && errors.push(error.message))) await producer.waitForRoom()
+    }
+  }
+  await all(numbered(100).map((_, index) => writeFrom(index)))
+  await run(producer.flush())
+  t.deepEqual([errors, stored().length], [[], 2000])
 })

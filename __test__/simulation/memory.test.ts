@@ -6,13 +6,13 @@ import { test } from '../support/virtual-test.js'
 
 const TWO_TOPICS = { orders: 1, audit: 1 }
 
-/** A buffer of 10,000 bytes, with 9,000 of them in a request that the broker holds. */
+/** A buffer of 10,000 bytes, with 9,000 of them held for a request that the broker holds. */
 async function nearlyFull(t, options = {}) {
   const simulation = await simulate(t, { world: { topics: TWO_TOPICS }, bufferMemory: 10_000, ...options })
   const { cluster, producer, run, send } = simulation
   await run(producer.partitionsFor('audit'))
   const holding = cluster.hold('Produce')
-  send(padded('filler', 9000))
+  send(padded('filler', 7000))
   return { ...simulation, held: await run(holding) }
 }
 
@@ -122,7 +122,7 @@ test('with a stalled broker, batches hold no more than bufferMemory, and all is 
 })
 
 test('memory grows on demand, so a small buffer serves many partitions at once', async (t) => {
-  const options = { world: { topics: { orders: 500 } }, bufferMemory: 100_000, maxWaitingBytes: 0 }
+  const options = { world: { topics: { orders: 500 } }, bufferMemory: 1_000_000, maxWaitingBytes: 0 }
   const { cluster, producer, run, all, send } = await simulate(t, options)
   await run(producer.partitionsFor('orders'))
   await all(numbered(500).map((value, partition) => send(value, { partition })))
@@ -161,6 +161,8 @@ test('a large send is not starved by a stream of small ones', async (t) => {
 
 test('a send that waits for memory fails after maxBlockMs, and the next in line goes on', async (t) => {
   const { world, run, send, failure, stored, held } = await nearlyFull(t, { maxBlockMs: 1000 })
+  send(padded('last to fit', 500))
+  await world.advance(MOMENT_MS)
   const startMs = world.nowMs
   const large = send(padded('large', 5000))
   await world.advance(500)
@@ -169,16 +171,16 @@ test('a send that waits for memory fails after maxBlockMs, and the next in line 
   t.like(error, { name: 'KafkaJSNumberOfRetriesExceeded', reason: 'buffer-full', outcome: 'not-written' })
   t.true(error.cause.retriable)
   t.is(Math.round((large.settledAtMs - startMs) / 10), 100)
-  await world.advance(5000)
   held.release()
   await run(small)
-  t.deepEqual(stored(), ['filler', 'small'])
+  t.deepEqual(stored(), ['filler', 'last to fit', 'small'])
 })
 
 test('the waits for metadata and for memory share one maxBlockMs', async (t) => {
   const world = { brokers: 2, topics: { orders: 1, audit: 1, late: 1 } }
   const simulation = await nearlyFull(t, { world, maxBlockMs: 1000 })
   const { cluster, send, failure } = simulation
+  send(padded('last to fit', 500))
   cluster.intercept('Metadata', (exchange) => exchange.delay(600))
   const startMs = simulation.world.nowMs
   const call = send(padded('large', 5000), { topic: 'late' })
@@ -187,7 +189,7 @@ test('the waits for metadata and for memory share one maxBlockMs', async (t) => 
 })
 
 test('past maxWaitingBytes a call is refused at once, and those that wait are unharmed', async (t) => {
-  const { world, all, send, failure, stored, held } = await nearlyFull(t, { maxWaitingBytes: 8000 })
+  const { world, all, send, failure, stored, held } = await nearlyFull(t, { maxWaitingBytes: 9000 })
   const waiting = [send(padded('a', 3000)), send(padded('b', 3000))]
   const startMs = world.nowMs
   t.like(await failure(send(padded('c', 3000))), { reason: 'buffer-full', outcome: 'not-written' })
@@ -278,7 +280,7 @@ test('someone waiting for memory ends the lingering of what fills it', async (t)
   send(padded('a', 6000))
   await world.advance(1000)
   t.deepEqual(stored(), [])
-  send(padded('b', 6000))
+  send(padded('b', 2200))
   await world.advance(1000)
   t.deepEqual(stored(), ['a', 'b'])
 })

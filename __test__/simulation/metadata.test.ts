@@ -1,5 +1,5 @@
 // What the producer asks of the cluster and when, whom it believes, and the view that it gives the user.
-import { IncompleteSends } from '../../src-ts/send/incomplete-sends.js'
+import { IncompleteSends } from '../../src-ts/calls/incomplete-sends.js'
 import { NOT_LEADER, TOPIC_AUTHORIZATION_FAILED } from '../support/error-codes.js'
 import { ALWAYS, MOMENT_MS, gapsBetween, numbered, simulate, fullStampOf, stampOf } from '../support/simulate.js'
 import { test } from '../support/virtual-test.js'

@@ -14,7 +14,7 @@ async function fillByWriting({ cluster, producer, run }) {
   await run(producer.partitionsFor('orders'))
   const holding = cluster.hold('Produce')
   let count = 1
-  while (producer.write(order(padded(count - 1, 1000)))) count++
+  while (producer.write(order(padded(count - 1, 1000)), () => {})) count++
   return { count, held: await run(holding) }
 }
 
@@ -147,16 +147,21 @@ test('a callback that throws or rejects is logged, and the rest of its batch sti
   t.deepEqual(stored(), ['a', 'b', 'c', 'next'])
 })
 
-test('a write() without a callback logs a failure, and nothing else', async (t) => {
-  const { cluster, producer, run, logs } = await simulate(t)
-  producer.write(order('a'))
-  await run(producer.flush())
-  t.deepEqual(logs, [])
-  cluster.intercept('Produce', (exchange) => exchange.fail(POLICY_VIOLATION))
-  producer.write(order('b'))
-  await run(producer.flush())
-  t.true(logs.includes('ERROR A record given to write() without a callback has failed'))
-})
+for (const method of ['flush', 'disconnect']) {
+  test(`failed writes without a callback reject the next ${method}(), with their count and first cause`, async (t) => {
+    const { cluster, producer, run, failure, logs } = await simulate(t)
+    producer.write(order('a'))
+    await run(producer.flush())
+    t.deepEqual(logs, [])
+    cluster.intercept('Produce', (exchange) => exchange.fail(POLICY_VIOLATION), ALWAYS)
+    for (const name of numbered(1000)) producer.write(order(name))
+    producer.write(order('heard'), () => {})
+    const error = await failure(producer[method]())
+    t.like(error, { reason: 'write-failed', failedCount: 1000, unknownCount: 0, cause: { code: POLICY_VIOLATION } })
+    t.deepEqual(logs, ['ERROR A record given to write() without a callback has failed'])
+    await t.notThrowsAsync(run(producer[method]()))
+  })
+}
 
 test('a callback may write the next record', async (t) => {
   const { producer, run, stored } = await simulate(t)
@@ -169,7 +174,8 @@ test('a callback may write the next record', async (t) => {
 test('write() returns false when the buffer is full, and has taken that record too', async (t) => {
   const simulation = await simulate(t, { bufferMemory: 10_000 })
   const { count, held } = await fillByWriting(simulation)
-  t.is(count, 10)
+  // Four records and their calls fit a block of 4 KiB. The fifth doubles the block, which fills the buffer.
+  t.is(count, 5)
   held.release()
   await simulation.run(simulation.producer.flush())
   t.deepEqual(simulation.stored(), numbered(count))

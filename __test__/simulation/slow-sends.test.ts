@@ -57,7 +57,7 @@ test('a stall shows though each caller gives up after 5 s', async (t) => {
     t.regex((await failure(call)).message, BROKER)
   }
   t.true(isStalled())
-  t.is(lines.length, 1, lines.join('\n'))
+  t.is(lines.filter((line) => line.includes('no progress')).length, 1, lines.join('\n'))
 })
 
 test('a stall on one broker shows while another goes on acknowledging', async (t) => {

@@ -104,3 +104,41 @@ test("an invalid record fails its whole call, in the broker's words", async (t) 
   await run(other)
   t.deepEqual(stored(), ['other'])
 })
+
+test("with every tenth call's record refused by name, the others cost a few requests and not one each", async (t) => {
+  const world = { topics: { orders: { compacted: true } }, latencyMs: [5, 5] }
+  const { cluster, run, send, stored } = await simulate(t, { world, deliveryTimeoutMs: 10_000, batchSize: 8000 })
+  const isBad = (name) => Number(name) % 10 === 0
+  const calls = numbered(2000).map((name) => send(name, { key: isBad(name) ? null : name }))
+  const results = await run(Promise.allSettled(calls))
+  t.deepEqual(
+    stored(),
+    numbered(2000).filter((name) => !isBad(name)),
+  )
+  t.deepEqual(
+    results.map(({ value, reason }) => value?.[0].baseOffset ?? `${reason.code} ${reason.outcome}`),
+    numbered(2000).map((name, index) => (isBad(name) ? '87 not-written' : `${index - Math.ceil(index / 10)}`)),
+  )
+  t.true(cluster.requestsOf('Produce').length < 20, `${cluster.requestsOf('Produce').length} requests`)
+})
+
+test('a size that the broker has refused is not offered again by the next large call, until a minute has passed', async (t) => {
+  const { world, cluster, run, send, sent, stored } = await simulate(t, {
+    world: { topics: { orders: { maxMessageBytes: 10_000 } } },
+  })
+  const values = numbered(300).map((name) => padded(name, 1000))
+  async function wireBytesOfCall() {
+    const before = sent().length
+    await run(send(values))
+    return sent()
+      .slice(before)
+      .reduce((sum, { bytes }) => sum + bytes.length, 0)
+  }
+  t.true((await wireBytesOfCall()) < 3.3 * 300_000)
+  t.true((await wireBytesOfCall()) < 1.1 * 300_000)
+  t.deepEqual(stored(), [...numbered(300), ...numbered(300)])
+  cluster.topic('orders').config.maxMessageBytes = 1_000_000
+  await world.advance(61_000)
+  await wireBytesOfCall()
+  t.is(sent().at(-1).recordCount, 300)
+})

@@ -96,14 +96,23 @@ for (const [how, fail] of Object.entries({
   )
 }
 
-inBothVersions('a send that fails validation does not spoil the transaction', async (t, simulation) => {
-  const { via, run, send, failure, stored } = simulation
-  await failure(via.send({ topic: 'orders', messages: [{ key: 'k' }] }))
-  await failure(send(42, { via }))
-  t.regex((await failure(send('a', { via, acks: 1 }))).message, /^Not requiring ack for all messages/)
-  await run(send('b', { via }))
-  await run(via.commit())
-  t.deepEqual(stored(), ['b'])
+inBothVersions('any send that rejects spoils the transaction: a debit never commits alone', async (t, simulation) => {
+  const { producer, run, failure, stored, via: first } = simulation
+  await run(first.abort())
+  for (const credit of [
+    {},
+    { value: 42 },
+    { value: 'a', acks: 1 },
+    { value: 'a', topic: '' },
+    { value: 'a', timeoutMs: -1 },
+  ]) {
+    const via = await run(producer.transaction())
+    const calls = [via.produce({ topic: 'orders', value: 'debit' }), via.produce({ topic: 'orders', ...credit })]
+    await run(Promise.allSettled(calls))
+    t.like(await failure(via.commit()), { reason: 'transaction-aborted', outcome: 'not-written' })
+    await run(via.abort())
+  }
+  t.deepEqual(stored(), [])
 })
 
 inBothVersions('after a failed send, further sends and offsets are refused unsent', async (t, simulation) => {

@@ -1,6 +1,6 @@
 import test from 'ava'
 import { runInNewContext } from 'node:vm'
-import { isBuiltInSerializer, Serializers } from '../../src-ts/send/serializers.js'
+import { isBuiltInSerializer, Serializers } from '../../src-ts/calls/built-in-serializers.js'
 
 const hex = (bytes) => Buffer.from(bytes).toString('hex')
 

@@ -1,246 +1,234 @@
 /**
- * Puts a call's records into batches, and decides which budget pays. Calls share batches, and one call's records for
- * a partition stay in one batch unless they exceed what a batch can ever hold.
- *
- * JavaScript cannot block a caller. So records for which `bufferMemory` has no room are appended all the same, to
- * batches that are marked as blocked and charged to `maxWaitingBytes`. Their place in the queue keeps their order.
+ * The only way into a batch. Calls share batches, and one call's records for a partition stay in one batch unless they
+ * exceed what a batch can ever hold. A call is taken or refused whole.
  */
-import { BATCH_HEADER_BYTES, BODY_BYTES } from '../addon/batch-store.js'
-import { thrownFailure, type Failure } from '../common/failure.js'
+import { BATCH, BATCH_HEADER_BYTES, blockBytesFor, BODY_BYTES, DESCRIPTOR_INTS } from '../addon/batch-store.js'
+import type { BatchStore } from '../addon/batch-store.js'
 import type { ProducerSettings, SendOptions } from '../common/settings.js'
-import type { Budget } from './budget.js'
-import type { BufferPool } from './buffer-pool.js'
 import type { PartitionQueue } from './partition-queue.js'
 import {
   BATCH_HEAP_BYTES,
-  LONE_RECORD_OVERHEAD_BYTES,
+  ENTRY_HEAP_BYTES,
   MAX_RECORD_OVERHEAD_BYTES,
   ProducerBatch,
   type BatchEntry,
-  type RunEntry,
 } from './producer-batch.js'
+import type { ProducerMemory } from './producer-memory.js'
 import type { RecordAccumulator } from './record-accumulator.js'
 import { UNASSIGNED, type RecordBuffer } from './record-buffer.js'
-import { Shares, type Share, type TopicRun } from './shares.js'
+import type { Slab } from './slab.js'
+import type { TopicInfo } from './topic-info.js'
 
 /** Brokers close the connection, without a word, on a request above 100 MiB. */
 const MAX_BATCH_BYTES = 64 * 1024 * 1024
-/** An entry, and its part in keeping a finished batch alive until the whole call has settled. */
-const ENTRY_HEAP_BYTES = 192
-/** Blocked calls share a batch, and so a deadline, only if their own lie within this part of `maxBlockMs`. */
-const SHARED_DEADLINE_PART = 1 / 100
 
 /** A call, as far as appending needs to know one. */
 export interface Call {
-  /** What the call holds on the heap while it is open, its entries aside. */
-  readonly heapBytes: number
-  /** A new entry, for a partition that the call has none for. */
-  addEntry(): RunEntry
-  /** Charges the budget until the call has settled. */
-  hold(budget: Budget, heapBytes: number): void
-  /** Fails the records that are in no batch, and withdraws those that are. */
-  cancel(failure: Failure): void
+  /** What the call holds already, outside any batch. */
+  readonly heldBytes: number
+  /** A new, empty entry, after all that the call has. */
+  addLastEntry(last: BatchEntry | null): BatchEntry
+}
+
+/** The next `count` records of a call are for this topic. */
+export interface TopicRecords {
+  readonly info: TopicInfo | null
+  readonly count: number
+}
+
+export interface AppenderOptions {
+  accumulator: RecordAccumulator
+  memory: ProducerMemory
+  slab: Slab
+  store: BatchStore
+  settings: Pick<ProducerSettings, 'maxRequestSize' | 'bufferMemory'>
+  nowMs(): number
 }
 
 export class Appender {
-  readonly #accumulator: RecordAccumulator
-  readonly #pool: BufferPool
-  readonly #settings: ProducerSettings
-  readonly #nowMs: () => number
+  readonly #options: AppenderOptions
   readonly #maxBatchBytes: number
-  readonly #shares = new Shares()
+  /** Scratch, of which the first `#queueCount` are the present call's: topics as given, partitions ascending. */
+  readonly #queues: PartitionQueue[] = []
+  #queueCount = 0
+  #callNumber = 0
+  /** Some brokers refuse a whole batch over a negative timestamp, with an error that does not say so. */
+  #needsOwnBatches = false
 
-  constructor(accumulator: RecordAccumulator, pool: BufferPool, settings: ProducerSettings, nowMs: () => number) {
-    this.#accumulator = accumulator
-    this.#pool = pool
-    this.#settings = settings
-    this.#nowMs = nowMs
-    this.#maxBatchBytes = Math.min(settings.maxRequestSize ?? Infinity, settings.bufferMemory, MAX_BATCH_BYTES)
-  }
-
-  /** The short way, for a call of one record. Returns false, having done nothing, where `append` has to decide. */
-  tryAppendOne(
-    entry: BatchEntry,
-    heapBytes: number,
-    options: SendOptions,
-    queue: PartitionQueue,
-    records: RecordBuffer,
-  ): boolean {
-    const pool = this.#pool
-    const record = records.count - 1
-    const bodyBytes = records.field(record, BODY_BYTES)
-    const timestampMs = records.timestampOf(record)
-    const neededBytes = bodyBytes + LONE_RECORD_OVERHEAD_BYTES
-    if (neededBytes > this.#maxBatchBytes || timestampMs < 0) return false
-
-    let budget = pool.buffer
-    let blockedUntilMs = null
-    if (!pool.takesAtOnce(neededBytes, heapBytes)) {
-      budget = pool.budgetFor(queue, neededBytes, heapBytes + BATCH_HEAP_BYTES)
-      if (budget === pool.waiting) {
-        if (!this.#mayBlock(neededBytes, heapBytes, pool.isStuck(queue))) return false
-        blockedUntilMs = this.#nowMs() + this.#settings.maxBlockMs
-      }
-    }
-
-    let batch
-    try {
-      batch = this.#batchFor(queue, options, bodyBytes + MAX_RECORD_OVERHEAD_BYTES, budget, blockedUntilMs)
-    } catch {
-      return false
-    }
-    batch.addEntry(entry, heapBytes)
-    batch.addRecord(bodyBytes, timestampMs)
-    records.setTarget(record, batch.handle)
-    return true
+  constructor(options: AppenderOptions) {
+    const { maxRequestSize, bufferMemory } = options.settings
+    this.#options = options
+    this.#maxBatchBytes = Math.min(maxRequestSize ?? Infinity, bufferMemory, MAX_BATCH_BYTES)
   }
 
   /**
-   * Appends the records from `from` on, whose partitions are chosen. Returns false, having done nothing, if too much
-   * is waiting already. A call that has itself been waiting gives its deadline.
+   * Appends the slab's records from `from` on, whose partitions are chosen. Returns false, having done nothing, if
+   * memory is too full. If it throws, the records that did reach a batch are in the call's entries.
    */
   append(
     call: Call,
     options: SendOptions,
+    topics: readonly TopicRecords[],
     records: RecordBuffer,
     from: number,
-    runs: readonly TopicRun[],
-    deadlineMs: number | null,
+    waitedSinceMs: number | null,
   ): boolean {
-    const shares = this.#shares.divide(records, from, runs)
-    const heapBytes = call.heapBytes + shares.length * ENTRY_HEAP_BYTES
-    const budget = this.#chooseBudgets(shares, heapBytes)
-    if (budget === null) return false
-    call.hold(budget, heapBytes)
+    const { memory } = this.#options
+    this.#findQueues(topics, records, from)
+    const hadRoom = memory.hadRoomBefore(call.heldBytes)
+    // A call that has waited was admitted then, and only moves what it holds.
+    if (!hadRoom && waitedSinceMs === null && !this.#isAdmitted(options)) return false
 
-    const { waiting } = this.#pool
-    if (budget === waiting) deadlineMs ??= this.#nowMs() + this.#settings.maxBlockMs
-    try {
-      for (const share of shares) this.#appendShare(call, options, records, share, deadlineMs)
-    } catch (error) {
-      for (const share of shares) this.#passOver(records, share)
-      call.cancel(thrownFailure(error))
+    const isOverflow = !hadRoom && memory.isBufferFull
+    let entry: BatchEntry | null = null
+    for (let i = 0; i < this.#queueCount; i++) {
+      const batch = this.#batchFor(this.#queues[i], options, isOverflow, waitedSinceMs)
+      batch.addEntry((entry = call.addLastEntry(entry)))
     }
+    this.#fill(topics, records, from, isOverflow, waitedSinceMs)
+    if (this.#needsOwnBatches) for (let i = 0; i < this.#queueCount; i++) this.#queues[i].last?.close()
     return true
   }
 
-  /** Gives each share its budget. Returns the one for the call's heap, or null if the call must be refused. */
-  #chooseBudgets(shares: readonly Share[], heapBytes: number): Budget | null {
-    const pool = this.#pool
-    let totalBytes = 0
-    for (const share of shares) totalBytes += this.#neededBytes(share)
-    if (pool.takesAtOnce(totalBytes, heapBytes)) {
-      for (const share of shares) share.budget = pool.buffer
-      return pool.buffer
+  /** Notes each partition that the call has records for, and their size. */
+  #findQueues(topics: readonly TopicRecords[], records: RecordBuffer, from: number): void {
+    const queues = this.#queues
+    const callNumber = (this.#callNumber = (this.#callNumber % 0x3fffffff) + 1)
+    let queueCount = 0
+    let record = from
+    this.#needsOwnBatches = false
+    for (let at = 0; at < topics.length; at++) {
+      const info = topics[at].info as TopicInfo
+      const first = queueCount
+      for (const end = record + topics[at].count; record < end; record++) {
+        const queue = info.queue(records.field(record, BATCH))
+        if (queue.callNumber !== callNumber) {
+          queue.callNumber = callNumber
+          queue.callBytes = 0
+          queues[queueCount++] = queue
+        }
+        queue.callBytes += records.field(record, BODY_BYTES) + MAX_RECORD_OVERHEAD_BYTES
+        if (records.timestampOf(record) < 0) this.#needsOwnBatches = true
+      }
+      if (queueCount - first > 1) this.#sortQueues(info, first, queueCount)
     }
+    this.#queueCount = queueCount
+  }
 
-    // Each share is charged for the moment, so that the next one sees what is left.
-    const overheadBytes = BATCH_HEAP_BYTES + Math.ceil(heapBytes / shares.length)
-    const before = { ...pool.waiting }
-    let isStuck = false
-    for (const share of shares) {
-      share.budget = pool.budgetFor(share.queue, this.#neededBytes(share), overheadBytes)
-      share.budget.charge(this.#neededBytes(share), overheadBytes)
-      isStuck ||= share.budget === pool.waiting && pool.isStuck(share.queue)
+  /** Where the call touches much of the topic, walking its partitions is cheaper than sorting (benchmark `bulk`). */
+  #sortQueues(info: TopicInfo, from: number, to: number): void {
+    const queues = this.#queues
+    if ((to - from) * 16 < info.partitionCount) {
+      const sorted = queues.slice(from, to).sort((a, b) => a.partition - b.partition)
+      for (let i = from; i < to; i++) queues[i] = sorted[i - from]
+      return
     }
-    const blockedBytes = pool.waiting.recordBytes - before.recordBytes
-    const blockedOverheadBytes = pool.waiting.heldBytes - before.heldBytes - blockedBytes
-    for (const share of shares) share.budget?.charge(-this.#neededBytes(share), -overheadBytes)
-
-    if (blockedBytes === 0) return shares.some(({ budget }) => budget === pool.buffer) ? pool.buffer : shares[0].budget
-    return this.#mayBlock(blockedBytes, blockedOverheadBytes, isStuck) ? pool.waiting : null
+    for (let partition = 0, i = from; i < to; partition++) {
+      const queue = info.queue(partition)
+      if (queue.callNumber === this.#callNumber) queues[i++] = queue
+    }
   }
 
-  /** Where a share is cut into several batches, any two in a row hold more than one batch could. */
-  #neededBytes({ sizeBytes, count }: Share): number {
-    const cutCount = Math.floor((2 * sizeBytes) / Math.max(this.#maxBatchBytes - BATCH_HEADER_BYTES, 1))
-    return sizeBytes + BATCH_HEADER_BYTES * Math.min(count, 1 + cutCount)
+  /** For when `write()` would say false. Past the two limits, a call is taken only for healthy partitions that hold little. */
+  #isAdmitted(options: SendOptions): boolean {
+    const { memory } = this.#options
+    let neededBytes = 0
+    for (let i = 0; i < this.#queueCount; i++) {
+      const queue = this.#queues[i]
+      neededBytes += ENTRY_HEAP_BYTES
+      const batch = queue.openBatch
+      if (batch !== null && this.#mayJoin(batch, options)) neededBytes += batch.growthFor(queue.callBytes)
+      else neededBytes += blockBytesFor(BATCH_HEADER_BYTES + queue.callBytes) + BATCH_HEAP_BYTES
+    }
+    if (memory.fits(neededBytes)) return true
+    const mayHoldBytes = memory.headroomShareBytes - neededBytes
+    return this.#queues.slice(0, this.#queueCount).every((queue) => queue.isHealthyWithin(mayHoldBytes))
   }
 
-  #mayBlock(recordBytes: number, overheadBytes: number, isStuck: boolean): boolean {
-    return this.#settings.maxWaitingBytes > 0 && this.#pool.mayWait(recordBytes, overheadBytes, isStuck)
-  }
-
-  /** What remains of the share is what has not been appended, which matters if the store throws. */
-  #appendShare(call: Call, options: SendOptions, records: RecordBuffer, share: Share, deadlineMs: number | null): void {
-    const { nextRecords } = this.#shares
-    const { queue, needsOwnBatch } = share
-    const blockedUntilMs = share.budget === this.#pool.waiting ? deadlineMs : null
+  /** Gives each record to the entry that its partition's last batch has for the call. */
+  #fill(
+    topics: readonly TopicRecords[],
+    records: RecordBuffer,
+    from: number,
+    isOverflow: boolean,
+    waitedSinceMs: number | null,
+  ): void {
+    const { descriptors } = records
     const maxBytes = this.#maxBatchBytes - MAX_RECORD_OVERHEAD_BYTES
-    let entry: RunEntry | null = null
-    while (share.count > 0) {
-      if (needsOwnBatch || entry !== null) queue.last?.close()
-      const batch = this.#batchFor(queue, options, share.sizeBytes, share.budget as Budget, blockedUntilMs)
-      entry = entry === null ? call.addEntry() : entry.continue()
-      batch.addEntry(entry, 0)
-      if (deadlineMs !== null) batch.backdate(deadlineMs - this.#settings.maxBlockMs)
-      let record = share.firstRecord
-      let takenBytes = 0
-      let count = 0
-      do {
-        const bodyBytes = records.field(record, BODY_BYTES)
-        batch.addRecord(bodyBytes, records.timestampOf(record))
-        records.setTarget(record, batch.handle)
-        takenBytes += bodyBytes + MAX_RECORD_OVERHEAD_BYTES
-        record = nextRecords[record]
-      } while (++count < share.count && batch.sizeBytes + records.field(record, BODY_BYTES) <= maxBytes)
-      entry.count = count
-      share.firstRecord = record
-      share.count -= count
-      share.sizeBytes -= takenBytes
-    }
-    if (needsOwnBatch) queue.last?.close()
-  }
-
-  /** These records still hold their partition, which wire-core would take for a batch's handle. */
-  #passOver(records: RecordBuffer, { firstRecord, count }: Share): void {
-    for (let i = 0, record = firstRecord; i < count; i++, record = this.#shares.nextRecords[record]) {
-      records.setTarget(record, UNASSIGNED)
+    let record = from
+    records.keep()
+    try {
+      for (let at = 0; at < topics.length; at++) {
+        const info = topics[at].info as TopicInfo
+        for (const end = record + topics[at].count; record < end; record++) {
+          const queue = info.queue(records.field(record, BATCH))
+          const bodyBytes = records.field(record, BODY_BYTES)
+          let batch = queue.last as ProducerBatch
+          let entry = batch.entries[batch.entries.length - 1]
+          if (entry.count > 0 && batch.sizeBytes + bodyBytes > maxBytes) {
+            batch = this.#open(queue, batch.options, queue.callBytes, isOverflow, waitedSinceMs)
+            batch.addEntry((entry = entry.addNextEntry()))
+          }
+          batch.addRecord(bodyBytes, records.timestampOf(record))
+          entry.count++
+          descriptors[record * DESCRIPTOR_INTS + BATCH] = batch.handle
+          queue.callBytes -= bodyBytes + MAX_RECORD_OVERHEAD_BYTES
+        }
+      }
+    } finally {
+      // After a throw the rest still hold their partition, which wire-core would take for a batch's handle. The throw
+      // may be a stack overflow, so this calls nothing.
+      for (; record < records.count; record++) descriptors[record * DESCRIPTOR_INTS + BATCH] = UNASSIGNED
     }
   }
 
-  /** The queue's open batch if it may take that much more of such records, or else a new one. */
   #batchFor(
     queue: PartitionQueue,
     options: SendOptions,
-    moreBytes: number,
-    budget: Budget,
-    blockedUntilMs: number | null,
+    isOverflow: boolean,
+    waitedSinceMs: number | null,
   ): ProducerBatch {
-    const sharedBytes = Math.min(queue.topic.sharedBatchBytes, this.#maxBatchBytes)
-    let batch = queue.openBatch
-    if (
-      batch === null ||
-      batch.sizeBytes + moreBytes > sharedBytes ||
-      batch.budget !== budget ||
-      (batch.options !== options && !areEqual(batch.options, options)) ||
-      (blockedUntilMs !== null && !this.#sharesDeadline(batch, blockedUntilMs))
-    ) {
-      // A batch that follows a full one will likely fill too, and starting at that size saves growing by copying.
-      const likelyBytes =
-        batch !== null && batch.sizeBytes + moreBytes > sharedBytes && batch.sizeBytes <= sharedBytes
-          ? batch.sizeBytes
-          : 0
-      const expectedBytes = Math.min(Math.max(likelyBytes, BATCH_HEADER_BYTES + moreBytes), this.#maxBatchBytes)
-      batch = new ProducerBatch(
-        queue,
-        options,
-        this.#pool.store.open(expectedBytes),
-        expectedBytes,
-        budget,
-        this.#nowMs(),
-      )
-      if (blockedUntilMs !== null) batch.blockUntil(blockedUntilMs)
-      this.#accumulator.add(batch)
-    } else if (blockedUntilMs !== null) batch.blockUntil(blockedUntilMs)
-    this.#pool.stageFor(batch)
-    return batch
+    const batch = queue.openBatch
+    if (batch !== null && this.#mayJoin(batch, options)) {
+      if (waitedSinceMs !== null) batch.calledAtMs = Math.min(batch.calledAtMs, waitedSinceMs)
+      this.#options.slab.willFill(batch)
+      return batch
+    }
+    // A batch that follows a full one will likely fill too, and starting at that size saves growing by copying.
+    const isAfterFull = batch !== null && this.#options.memory.hasRoom && !this.#hasSpace(batch)
+    const likelyBytes = isAfterFull && batch.sizeBytes <= queue.topic.sharedBatchBytes ? batch.sizeBytes : 0
+    return this.#open(
+      queue,
+      options,
+      Math.max(likelyBytes - BATCH_HEADER_BYTES, queue.callBytes),
+      isOverflow,
+      waitedSinceMs,
+    )
   }
 
-  #sharesDeadline(batch: ProducerBatch, deadlineMs: number): boolean {
-    const windowMs = this.#settings.maxBlockMs * SHARED_DEADLINE_PART
-    if (batch.blockedUntilMs === null || Math.abs(deadlineMs - batch.blockedUntilMs) > windowMs) return false
-    return this.#nowMs() - batch.createdAtMs <= windowMs
+  #mayJoin(batch: ProducerBatch, options: SendOptions): boolean {
+    if (this.#needsOwnBatches || !this.#hasSpace(batch)) return false
+    return batch.options === options || areEqual(batch.options, options)
+  }
+
+  #hasSpace({ queue, sizeBytes }: ProducerBatch): boolean {
+    return sizeBytes + queue.callBytes <= Math.min(queue.topic.sharedBatchBytes, this.#maxBatchBytes)
+  }
+
+  #open(
+    queue: PartitionQueue,
+    options: SendOptions,
+    recordBytes: number,
+    isOverflow: boolean,
+    waitedSinceMs: number | null,
+  ): ProducerBatch {
+    const { accumulator, slab, store, nowMs } = this.#options
+    const expectedBytes = Math.min(BATCH_HEADER_BYTES + recordBytes, this.#maxBatchBytes)
+    const batch = new ProducerBatch(queue, options, store.open(expectedBytes), expectedBytes, nowMs())
+    if (waitedSinceMs !== null) batch.calledAtMs = waitedSinceMs
+    accumulator.add(batch, isOverflow)
+    slab.willFill(batch)
+    return batch
   }
 }
 

@@ -4,10 +4,11 @@
  */
 import { bytesOf, invalidType } from '../common/bytes.js'
 import { thrownFailure } from '../common/failure.js'
-import type { BufferPool } from './buffer-pool.js'
+import type { BatchBlocks } from './batch-blocks.js'
 import type { PartitionQueue } from './partition-queue.js'
 import type { ProducerBatch } from './producer-batch.js'
 import type { RecordAccumulator } from './record-accumulator.js'
+import type { Slab } from './slab.js'
 
 /** A codec in the shape of KafkaJS's registry. */
 export interface UserCodec {
@@ -15,7 +16,8 @@ export interface UserCodec {
 }
 
 export interface CompressorOptions {
-  pool: BufferPool
+  blocks: BatchBlocks
+  slab: Slab
   accumulator: RecordAccumulator
   compressionLevel: number | null
   userCodec(compression: number): UserCodec | null
@@ -33,7 +35,7 @@ const IS_SLOW_LEVEL: ((level: number) => boolean)[] = [
   (level) => level !== 9,
   (level) => level > 5,
 ]
-/** Bounds the memory used beside the budget, and leaves one thread of Node's pool to files and DNS. */
+/** Bounds the memory used beside the limits, and leaves one thread of Node's pool to files and DNS. */
 const MAX_JOBS = Math.min(Math.max((Number(process.env.UV_THREADPOOL_SIZE) || 4) - 1, 1), 16)
 /** How far down a queue full batches are compressed before their turn. */
 const LOOK_AHEAD_BATCHES = 8
@@ -57,20 +59,20 @@ export class Compressor {
 
   /** Whether the batch is being compressed, or is in line for that. Its queue is marked as changed afterwards. */
   holds(batch: ProducerBatch): boolean {
-    return batch.state === 'sealing' || (this.#queued.size > 0 && this.#queued.has(batch))
+    return batch.phase === 'sealing' || (this.#queued.size > 0 && this.#queued.has(batch))
   }
 
   /** Returns whether the batch is sealed now. If not, its queue is marked as changed when it is worth asking again. */
   seal(batch: ProducerBatch): boolean {
-    if (batch.state === 'sealed') return true
+    if (batch.phase === 'sealed') return true
     if (this.holds(batch) || !this.#isIntact(batch)) return false
-    const { pool, accumulator, compressionLevel, userCodec } = this.#options
+    const { blocks, accumulator, compressionLevel, userCodec } = this.#options
     const { compression } = batch.options
     try {
       const codec = compression === 0 ? null : userCodec(compression)
       if (codec !== null) void this.#sealWith(codec, batch)
       else if (batch.sizeBytes <= this.#inlineBytes[compression]) {
-        batch.sealed(pool.store.seal(batch.handle, compression, compressionLevel))
+        batch.sealed(blocks.store.seal(batch.handle, compression, compressionLevel))
         return true
       } else {
         this.#queued.add(batch)
@@ -85,9 +87,9 @@ export class Compressor {
   /** Starts on the queue's full batches while they wait for their turn. */
   sealAhead(queue: PartitionQueue): void {
     let batch = queue.first
-    for (let i = 0; i < LOOK_AHEAD_BATCHES && batch !== null && batch !== queue.firstBlocked; i++) {
-      const { next, state, sizeBytes, options, withdrawals } = batch
-      if (state === 'closed' && withdrawals === null && sizeBytes > this.#inlineBytes[options.compression])
+    for (let i = 0; i < LOOK_AHEAD_BATCHES && batch !== null; i++) {
+      const { next, phase, sizeBytes, options, withdrawals } = batch
+      if (phase === 'closed' && withdrawals === null && sizeBytes > this.#inlineBytes[options.compression])
         this.seal(batch)
       batch = next
     }
@@ -95,7 +97,7 @@ export class Compressor {
 
   /** Brings all of the batch's records into it. False if some are to be taken out first. */
   #isIntact(batch: ProducerBatch): boolean {
-    if (batch.isStaged) this.#options.pool.encodeStaged()
+    this.#options.slab.complete(batch)
     if (batch.withdrawals === null || batch.isFrozen) return true
     batch.queue.markChanged()
     return false
@@ -110,17 +112,17 @@ export class Compressor {
   }
 
   async #sealOffThread(batch: ProducerBatch): Promise<void> {
-    const { pool, accumulator, compressionLevel, wake } = this.#options
+    const { blocks, accumulator, compressionLevel, wake } = this.#options
     batch.beginSealing()
-    batch.addReader()
+    blocks.addReader(batch)
     this.#jobs++
     try {
-      batch.sealed(await pool.store.sealOffThread(batch.handle, batch.options.compression, compressionLevel))
+      batch.sealed(await blocks.store.sealOffThread(batch.handle, batch.options.compression, compressionLevel))
     } catch (error) {
       accumulator.fail(batch, thrownFailure(error))
     }
     this.#jobs--
-    pool.readerDone(batch)
+    blocks.removeReader(batch)
     this.#finished.push(batch.queue)
     this.#finishedBytes += batch.sizeBytes
     this.#startJobs()
@@ -132,17 +134,17 @@ export class Compressor {
     wake()
   }
 
-  /** The codec works on a copy, so one that never answers holds no memory of ours past the batch's deadline. */
+  /** The codec works on a copy, so one that never answers holds no memory of the producer'ss past the batch's deadline. */
   async #sealWith(codec: UserCodec, batch: ProducerBatch): Promise<void> {
-    const { pool, accumulator, wake } = this.#options
+    const { blocks, accumulator, wake } = this.#options
     batch.beginSealing()
     try {
-      const buffer = pool.store.copyRecords(batch.handle)
+      const buffer = blocks.store.copyRecords(batch.handle)
       // The user's code runs only once the sender has finished its round.
       const output = await Promise.resolve().then(() => codec.compress({ buffer, size: () => buffer.length }))
       const compressed = bytesOf(output)
       if (compressed === null) throw invalidType("The result of a codec's compress()", 'a Buffer', output)
-      if (!batch.isDone) batch.sealed(pool.store.sealWith(batch.handle, batch.options.compression, compressed))
+      if (!batch.isDone) batch.sealed(blocks.store.sealWith(batch.handle, batch.options.compression, compressed))
     } catch (error) {
       accumulator.fail(batch, thrownFailure(error))
     }

@@ -1,21 +1,22 @@
 /**
- * A record batch as TypeScript sees it: whose records it holds, what it is charged, and how far it has come. Its
- * bytes are wire-core's. Other files read its fields, and change them only through its methods.
+ * A record batch as TypeScript sees it: whose records it holds, how much memory, and how far it has come. Its bytes
+ * are wire-core's. Other files read its fields, and change them through its methods unless a field says otherwise.
  */
 import { BATCH_HEADER_BYTES, blockBytesFor } from '../addon/batch-store.js'
 import { varintBytes, varlongBytes } from '../common/bytes.js'
 import { decimal } from '../common/decimal.js'
 import type { Failure } from '../common/failure.js'
 import type { SendOptions } from '../common/settings.js'
-import type { Budget } from './budget.js'
 import type { PartitionQueue } from './partition-queue.js'
 
 /** The most that a record takes beyond its body: length, attributes, timestamp delta and offset delta. */
 export const MAX_RECORD_OVERHEAD_BYTES = 21
 /** What a record can take in a batch of its own, beyond its body. */
 export const LONE_RECORD_OVERHEAD_BYTES = BATCH_HEADER_BYTES + MAX_RECORD_OVERHEAD_BYTES
-/** About what a batch takes on the heap, with its view of the bytes and wire-core's entry for it. */
+/** The heap of a batch, with its view of the bytes and wire-core's entry for it. */
 export const BATCH_HEAP_BYTES = 640
+/** The heap of one entry: a plain call with its promise, or a further partition of a larger call. */
+export const ENTRY_HEAP_BYTES = 260
 
 export interface ProducerIdAndEpoch {
   readonly producerId: bigint
@@ -44,18 +45,15 @@ export interface BatchEntry {
   batch: ProducerBatch | null
   /** The index of the entry's first record in the batch. */
   index: number
-  readonly count: number
-  /** The same call's next records for this partition, where they did not fit one batch. */
-  readonly later: BatchEntry | null
+  count: number
+  /** `ENTRY_HEAP_BYTES`, or more for a call that keeps more. */
+  readonly heapBytes: number
+  /** The same call's next entry. Where a partition's records take several batches, their entries follow each other. */
+  readonly nextEntry: BatchEntry | null
+  /** Links in a new, empty entry of the same call as `nextEntry`. */
+  addNextEntry(): BatchEntry
   /** Called once. With a failure it must not run the user's code, since queues are being changed. */
   settle(failure: Failure | null): void
-}
-
-/** An entry that can have more than one record. */
-export interface RunEntry extends BatchEntry {
-  count: number
-  /** A new, empty entry of the same call, linked in as `later`. */
-  continue(): RunEntry
 }
 
 /** How likely a batch is to be in the log without an acknowledgement. It only rises, until the broker rules it out. */
@@ -70,86 +68,104 @@ export const enum Uncertainty {
   Unanswered,
 }
 
+/** What has gone wrong with a batch so far. Batches that have met no error share one such object. */
+export interface RetryState {
+  /** Counts failures to connect too, where the user's retry policy does. */
+  readonly failedAttempts: number
+  readonly lastError: Error | null
+  readonly backoffMs: number
+  readonly retryAtMs: number
+}
+
+const NO_RETRY: RetryState = { failedAttempts: 0, lastError: null, backoffMs: 0, retryAtMs: 0 }
+const NO_ENTRIES: BatchEntry[] = []
+
+/**
+ * Only an `open` batch takes records, and only a `sealed` one can be sent. An `acknowledged` batch stays queued until
+ * those before it are done. A `done` batch has left its queue for good, and a reply that comes later changes nothing.
+ */
+export type Phase = 'open' | 'closed' | 'sealing' | 'sealed' | 'in-flight' | 'acknowledged' | 'done'
+
+const NEXT_PHASES: Record<Phase, readonly Phase[]> = {
+  open: ['sealed', 'closed', 'sealing', 'done'],
+  closed: ['sealed', 'sealing', 'done'],
+  sealing: ['sealed', 'done'],
+  sealed: ['in-flight', 'acknowledged', 'done'],
+  'in-flight': ['sealed', 'done'],
+  acknowledged: ['done'],
+  done: [],
+}
+
 export class ProducerBatch {
   readonly queue: PartitionQueue
   readonly options: SendOptions
   readonly handle: number
-  /** The neighbours in the queue, which alone sets them. */
+  phase: Phase = 'open'
+  /** The neighbours in the queue, which sets them. */
   previous: ProducerBatch | null = null
   next: ProducerBatch | null = null
+  /** `Slab` sets this, to know which batches still have records in it. */
+  slabGeneration = 0
+  /** `BatchBlocks` counts here the sockets and compression jobs that can read the block, which must not change meanwhile. */
+  readers = 0
 
   entries: BatchEntry[] = []
-  /** Entries whose records are to be taken out, with that failure, as soon as the batch may be changed. */
+  /** Entries whose records are to be taken out, each with its failure, before the batch is next given a stamp. */
   withdrawals: Map<BatchEntry, Failure> | null = null
   recordCount = 0
   /** Uncompressed, header included. */
   sizeBytes = BATCH_HEADER_BYTES
   largestRecordBytes = 0
   wireBytes = 0
-  /** Only an open batch takes records, and only a sealed one can be sent. */
-  state: 'open' | 'closed' | 'sealing' | 'sealed' = 'open'
-  /** Some of its records are still in the slab. */
-  isStaged = false
-  budget: Budget
-  /** When the batch was opened or, if it waited for memory, when that wait ended. Delivery times out from here. */
-  createdAtMs: number
-  /** When the oldest of its calls was made, which is earlier if that call or this batch had to wait. */
+
+  /** Delivery times out from here. */
+  readonly createdAtMs: number
+  /** When the oldest of its calls was made, which is earlier if that call had to wait. The appender sets it. */
   calledAtMs: number
-  /** While the batch waits for room in `bufferMemory`: when its calls give up. */
-  blockedUntilMs: number | null = null
+  firstSentAtMs = NaN
+  sentCount = 0
+  /** The leader's epoch at the last attempt. A newer epoch ends the backoff. */
+  leaderEpoch = -1
+  retry = NO_RETRY
+  uncertainty = Uncertainty.NotWritten
 
   /** Set at the first attempt and kept by retries, since the broker spots duplicates by it. */
   stamp: Stamp | null = null
   /** The bytes as sent. While these or the stamp are set, records cannot be taken out. */
   bytes: Buffer | null = null
-  /** Sockets and compression jobs that can still read the batch's memory, which is not changed or freed meanwhile. */
-  readers = 0
-  isInFlight = false
-  /** Set when the broker acknowledges the batch, which stays queued until those before it are done. */
   ack: Ack | null = null
-  /** Out of its queue for good: written, failed or replaced. A reply that comes afterwards changes nothing. */
-  isDone = false
-  uncertainty = Uncertainty.NotWritten
-  /** The batch that this one was split from, for as long as that one may turn out to be in the log. */
+  /** The batch that this one was split from, for as long as that whole batch may turn out to be in the log. */
   whole: ProducerBatch | null = null
-  isSplittable = true
-  /** The broker took an earlier part of this batch's whole, and so is known to expect this batch's sequence. */
-  isSequenceProven = false
-
-  firstSentAtMs: number | null = null
-  sentCount = 0
-  /** Counts failures to connect too, where the user's retry policy does. */
-  failedAttempts = 0
-  lastError: Error | null = null
-  backoffMs = 0
-  retryAtMs = 0
-  /** The leader's epoch at the last attempt. A newer one ends the backoff. */
-  leaderEpoch = -1
+  /**
+   * `expected`: the broker took an earlier part of the same split, so it waits for exactly this batch's sequence.
+   * `undone`: this batch was split and put together again, and is not split a second time.
+   */
+  split: 'none' | 'expected' | 'undone' = 'none'
 
   #blockBytes: number
   #heapBytes = BATCH_HEAP_BYTES
   /** NaN until the first record. Starting as a double spares V8 a change of the object's shape. */
   #baseTimestampMs = NaN
 
-  constructor(
-    queue: PartitionQueue,
-    options: SendOptions,
-    handle: number,
-    expectedBytes: number,
-    budget: Budget,
-    nowMs: number,
-  ) {
+  constructor(queue: PartitionQueue, options: SendOptions, handle: number, expectedBytes: number, nowMs: number) {
     this.queue = queue
     this.options = options
     this.handle = handle
     this.#blockBytes = blockBytesFor(expectedBytes)
-    this.budget = budget
     this.createdAtMs = this.calledAtMs = nowMs
-    this.#charge(1)
+    queue.topic.memory.heldBytes += this.#blockBytes + BATCH_HEAP_BYTES
   }
 
   get heldBytes(): number {
     return this.#blockBytes + this.#heapBytes
+  }
+
+  get isInFlight(): boolean {
+    return this.phase === 'in-flight'
+  }
+
+  get isDone(): boolean {
+    return this.phase === 'done'
   }
 
   /** If so, any failure has an unknown outcome. */
@@ -157,45 +173,50 @@ export class ProducerBatch {
     return this.uncertainty !== Uncertainty.NotWritten
   }
 
+  /** Whether a broker has seen, or is to see, exactly these records. */
   get isFrozen(): boolean {
     return this.stamp !== null || this.bytes !== null
   }
 
-  /** The entry's records follow. `heapBytes` is what the call holds until this batch is done. */
-  addEntry(entry: BatchEntry, heapBytes: number): void {
-    entry.batch = this
-    entry.index = this.recordCount
-    this.entries.push(entry)
-    this.#heapBytes += heapBytes
-    this.budget.heldBytes += heapBytes
+  /** How much the block would grow to take this many more bytes. It follows what wire-core does. */
+  growthFor(moreBytes: number): number {
+    if (this.sizeBytes + moreBytes <= this.#blockBytes) return 0
+    return blockBytesFor(Math.max(this.sizeBytes + moreBytes, (this.#blockBytes >> 1) * 3)) - this.#blockBytes
   }
 
-  /** Counts in one more record, at its exact encoded size. */
+  /** The entry's records follow. */
+  addEntry(entry: BatchEntry): void {
+    const { heapBytes } = entry
+    this.entries.push(entry)
+    entry.batch = this
+    entry.index = this.recordCount
+    this.#heapBytes += heapBytes
+    this.queue.topic.memory.heldBytes += heapBytes
+  }
+
+  /** Counts in one more record, at its exact encoded size. It changes no count before its last call, which can overflow the stack. */
   addRecord(bodyBytes: number, timestampMs: number): void {
     if (this.recordCount === 0) this.#baseTimestampMs = timestampMs
     const deltaMs = timestampMs - this.#baseTimestampMs
-    const contentBytes = 1 + (deltaMs === 0 ? 1 : varlongBytes(deltaMs)) + varintBytes(this.recordCount++) + bodyBytes
+    const contentBytes = 1 + (deltaMs === 0 ? 1 : varlongBytes(deltaMs)) + varintBytes(this.recordCount) + bodyBytes
     const recordBytes = contentBytes + varintBytes(contentBytes)
+    if (this.sizeBytes + recordBytes > this.#blockBytes) this.#growBlock(recordBytes)
+    this.recordCount++
     this.sizeBytes += recordBytes
-    this.budget.recordBytes += recordBytes
     if (recordBytes > this.largestRecordBytes) this.largestRecordBytes = recordBytes
-    if (this.sizeBytes > this.#blockBytes) this.#growBlock()
   }
 
   /** A batch in the same standing as this one, of those of its entries that wire-core has copied to `handle`. */
   part(entries: readonly BatchEntry[], handle: number, sizeBytes: number): ProducerBatch {
-    const part = new ProducerBatch(this.queue, this.options, handle, sizeBytes, this.budget, this.createdAtMs)
-    part.state = 'closed'
+    const part = new ProducerBatch(this.queue, this.options, handle, sizeBytes, this.createdAtMs)
+    part.close()
     part.sizeBytes = sizeBytes
-    this.budget.recordBytes += sizeBytes - BATCH_HEADER_BYTES
     part.largestRecordBytes = Math.min(this.largestRecordBytes, sizeBytes)
     part.calledAtMs = this.calledAtMs
-    part.blockedUntilMs = this.blockedUntilMs
     part.uncertainty = this.uncertainty
-    part.isSequenceProven = this.isSequenceProven
-    part.failedAttempts = this.failedAttempts
-    part.lastError = this.lastError
-    part.#adopt(entries, this, Math.floor((this.#heapBytes - BATCH_HEAP_BYTES) / this.entries.length))
+    part.split = this.split === 'expected' ? 'expected' : 'none'
+    part.retry = { ...this.retry, backoffMs: 0, retryAtMs: 0 }
+    part.#adopt(entries, this)
     return part
   }
 
@@ -204,51 +225,34 @@ export class ProducerBatch {
     this.entries = []
     this.withdrawals = null
     this.recordCount = 0
-    for (const part of parts) this.#adopt(part.entries, part, 0)
-    this.isSplittable = false
-    // A part may be what is in the log, so a refusal of the whole's sequence no longer shows that nothing is.
+    for (const part of parts) this.#adopt(part.entries, part)
+    this.split = 'undone'
+    // One part may have been written. If the broker now rejects the whole's sequence, the outcome is `unknown`.
     this.uncertainty = Uncertainty.Unanswered
   }
 
-  withdraw(entry: BatchEntry, failure: Failure): void {
-    if (this.isDone || this.withdrawals?.has(entry)) return
-    ;(this.withdrawals ??= new Map()).set(entry, failure)
-    this.queue.topic.changes.withWithdrawals.add(this)
-  }
-
-  /** Returns whether that is a change. */
-  markStaged(isStaged: boolean): boolean {
-    const isChange = this.isStaged !== isStaged
-    this.isStaged = isStaged
-    return isChange
-  }
-
-  backdate(calledAtMs: number): void {
-    this.calledAtMs = Math.min(this.calledAtMs, calledAtMs)
-  }
-
-  blockUntil(deadlineMs: number): void {
-    this.blockedUntilMs = Math.max(deadlineMs, this.blockedUntilMs ?? deadlineMs)
-  }
-
-  unblock(budget: Budget, nowMs: number): void {
-    this.#charge(-1)
-    this.budget = budget
-    this.#charge(1)
-    this.blockedUntilMs = null
-    this.createdAtMs = nowMs
+  /**
+   * Marks the entry's records to be taken out. That copies the batch, and may have to decompress it, so for a call
+   * that `hasLeft`, and waits for nothing, it is put off until half the batch has gone or the batch is to be sent.
+   */
+  withdraw(entry: BatchEntry, failure: Failure, hasLeft = false): void {
+    if (this.isDone) return
+    const withdrawals = (this.withdrawals ??= new Map<BatchEntry, Failure>())
+    if (!withdrawals.has(entry)) withdrawals.set(entry, failure)
+    if (!hasLeft || withdrawals.size * 2 >= this.entries.length) this.queue.topic.changes.toRebuild.add(this)
   }
 
   close(): void {
-    if (this.state === 'open') this.state = 'closed'
+    if (this.phase === 'open') this.#moveTo('closed')
   }
 
   beginSealing(): void {
-    this.state = 'sealing'
+    this.#moveTo('sealing')
   }
 
+  /** A batch can expire while it is being compressed. */
   sealed(wireBytes: number): void {
-    this.state = 'sealed'
+    if (!this.isDone) this.#moveTo('sealed')
     this.wireBytes = wireBytes
   }
 
@@ -264,11 +268,15 @@ export class ProducerBatch {
     this.whole = whole
   }
 
-  /** The part no longer depends on its whole, which is either ruled out or given up. */
-  leaveWhole(isRuledOut: boolean): void {
+  /** This part's fate no longer depends on the batch that it was split from. */
+  leaveWhole(isWholeRuledOut: boolean): void {
     this.whole = null
-    this.isSequenceProven = isRuledOut
-    if (isRuledOut) this.ruleOut()
+    this.split = isWholeRuledOut ? 'expected' : 'none'
+    if (isWholeRuledOut) this.ruleOut()
+  }
+
+  raiseUncertainty(uncertainty: Uncertainty): void {
+    if (uncertainty > this.uncertainty) this.uncertainty = uncertainty
   }
 
   /** No attempt so far is in the log, and none can still get there. */
@@ -277,57 +285,44 @@ export class ProducerBatch {
   }
 
   beginAttempt(bytes: Buffer, leaderEpoch: number, nowMs: number): void {
+    this.#moveTo('in-flight')
     this.bytes = bytes
     this.leaderEpoch = leaderEpoch
-    this.firstSentAtMs ??= nowMs
-    this.sentCount++
-    this.isInFlight = true
-    this.readers++
+    if (this.sentCount++ === 0) this.firstSentAtMs = nowMs
     this.queue.inFlight++
   }
 
-  endAttempt(): void {
-    this.isInFlight = false
+  /** Returns whether the batch still awaits an outcome. One that has expired in flight is not settled again. */
+  endAttempt(): boolean {
     this.queue.inFlight--
     this.queue.markChanged()
+    if (!this.isDone) this.#moveTo('sealed')
+    return !this.isDone
   }
 
-  raiseUncertainty(uncertainty: Uncertainty): void {
-    if (uncertainty > this.uncertainty) this.uncertainty = uncertainty
-  }
-
-  noteError(error: Error): void {
-    this.lastError = error
+  noteError(lastError: Error): void {
+    this.retry = { ...this.retry, lastError }
     this.queue.markChanged()
   }
 
   /** Closes the batch too, since a later call must not inherit attempts that were made before it. */
-  backOff(error: Error, backoffMs: number, nowMs: number): void {
-    this.noteError(error)
+  backOff(lastError: Error, backoffMs: number, nowMs: number): void {
+    this.retry = { failedAttempts: this.retry.failedAttempts + 1, lastError, backoffMs, retryAtMs: nowMs + backoffMs }
+    if (!this.isFrozen) this.leaderEpoch = this.queue.leader?.leaderEpoch ?? this.leaderEpoch
     this.close()
-    this.failedAttempts++
-    this.backoffMs = backoffMs
-    this.retryAtMs = nowMs + backoffMs
-    this.leaderEpoch = this.isFrozen ? this.leaderEpoch : (this.queue.leader?.leaderEpoch ?? this.leaderEpoch)
+    this.queue.markChanged()
   }
 
   acknowledge(ack: Ack): void {
+    this.#moveTo('acknowledged')
     this.ack = ack
-  }
-
-  addReader(): void {
-    this.readers++
-  }
-
-  removeReader(): void {
-    this.readers--
   }
 
   /** Returns the entries and lets go of them, so that a call that outlives the batch does not keep its neighbours. */
   finish(): BatchEntry[] {
     const { entries } = this
-    this.isDone = true
     if (this.isInFlight) this.uncertainty = Uncertainty.Unanswered
+    this.#moveTo('done')
     this.entries = NO_ENTRIES
     this.withdrawals = null
     return entries
@@ -335,32 +330,35 @@ export class ProducerBatch {
 
   /** wire-core has taken the block back. */
   freed(): void {
-    this.#charge(-1)
+    this.queue.topic.memory.heldBytes -= this.heldBytes
     this.bytes = null
   }
 
-  #adopt(entries: readonly BatchEntry[], from: ProducerBatch, heapBytesEach: number): void {
+  #moveTo(phase: Phase): void {
+    if (!NEXT_PHASES[this.phase].includes(phase)) throw new Error(`A batch cannot go from ${this.phase} to ${phase}`)
+    this.phase = phase
+  }
+
+  #adopt(entries: readonly BatchEntry[], from: ProducerBatch): void {
     for (const entry of entries) {
-      this.addEntry(entry, heapBytesEach)
+      this.addEntry(entry)
       this.recordCount += entry.count
       const withdrawal = from.withdrawals?.get(entry)
       if (withdrawal !== undefined) this.withdraw(entry, withdrawal)
     }
   }
 
-  #growBlock(): void {
-    const grownBytes = blockBytesFor(Math.max(this.sizeBytes, (this.#blockBytes >> 1) * 3))
-    this.budget.heldBytes += grownBytes - this.#blockBytes
-    this.#blockBytes = grownBytes
-  }
-
-  #charge(sign: 1 | -1): void {
-    this.budget.recordBytes += sign * this.sizeBytes
-    this.budget.heldBytes += sign * this.heldBytes
+  #growBlock(moreBytes: number): void {
+    const growthBytes = this.growthFor(moreBytes)
+    this.queue.topic.memory.heldBytes += growthBytes
+    this.#blockBytes += growthBytes
   }
 }
 
-const NO_ENTRIES: BatchEntry[] = []
+/** The same call's next records for the same partition, where they did not fit one batch. */
+export function laterPieceOf({ batch, nextEntry }: BatchEntry): BatchEntry | null {
+  return nextEntry !== null && nextEntry.batch?.queue === batch?.queue ? nextEntry : null
+}
 
 /** The offset of a batch's record, in decimal. */
 export function offsetOf({ baseOffset }: Ack, index: number): string {

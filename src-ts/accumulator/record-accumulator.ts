@@ -3,30 +3,33 @@
  * of four ways: written, failed, split, or rebuilt without withdrawn records. Each entry settles once, and a
  * partition's successes are reported in the order of its records. It touches no socket and reads no clock.
  */
+import { Deadlines } from '../common/deadlines.js'
 import { thrownFailure, type Failure } from '../common/failure.js'
+import type { ProducerSettings } from '../common/settings.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { BuiltInPartitioner, TopicLoad } from '../partitioners/built-in.js'
-import type { BufferPool } from './buffer-pool.js'
+import type { BatchBlocks } from './batch-blocks.js'
 import { QueueChanges, type PartitionQueue } from './partition-queue.js'
-import type { Ack, BatchEntry, ProducerBatch, RunEntry } from './producer-batch.js'
+import { laterPieceOf, type Ack, type BatchEntry, type ProducerBatch } from './producer-batch.js'
+import type { ProducerMemory } from './producer-memory.js'
+import type { Slab } from './slab.js'
 import { TopicInfo } from './topic-info.js'
 
 export interface AccumulatorOptions {
-  pool: BufferPool
+  blocks: BatchBlocks
+  memory: ProducerMemory
+  slab: Slab
   metadata: ProducerMetadata
-  batchSize: number
+  settings: Pick<ProducerSettings, 'batchSize' | 'maxBlockMs'>
   createPartitioner(load: TopicLoad): BuiltInPartitioner | null
-  /** Calls have stopped waiting for memory, after this long between them. */
-  onUnblocked(waitedMs: number): void
 }
 
 export class RecordAccumulator {
   /** The queues that hold batches. */
   readonly active = new Set<PartitionQueue>()
-  /** The queues that hold blocked batches, in the order in which they get memory. */
-  readonly blocked = new Set<PartitionQueue>()
+  /** The batches that were opened above `bufferMemory` and have not been sent, each due when its `maxBlockMs` ends. */
+  readonly overflow = new Deadlines<ProducerBatch>()
   readonly #options: AccumulatorOptions
-  readonly #pool: BufferPool
   readonly #topics = new Map<string, TopicInfo>()
   readonly #changes = new QueueChanges()
   readonly #failureListeners: ((batch: ProducerBatch, failure: Failure) => void)[] = []
@@ -35,7 +38,6 @@ export class RecordAccumulator {
 
   constructor(options: AccumulatorOptions) {
     this.#options = options
-    this.#pool = options.pool
   }
 
   /** Null while the topic has no metadata. */
@@ -72,36 +74,20 @@ export class RecordAccumulator {
   }
 
   /** Queues a new batch, which closes the one before it. */
-  add(batch: ProducerBatch): void {
+  add(batch: ProducerBatch, isOverflow: boolean): void {
     const { queue } = batch
     queue.last?.close()
-    queue.insert(batch, null)
-    if (batch.blockedUntilMs !== null) this.blocked.add(queue)
-    if (queue.length > 1) return
-    this.active.add(queue)
-    queue.topic.tracked.holders++
-    queue.progressAtMs = batch.createdAtMs
-  }
-
-  /** Moves blocked batches into the buffer as far as it has room, one from each partition in turn. */
-  admitBlocked(nowMs: number): void {
-    if (this.blocked.size === 0) return
-    for (const queue of this.blocked) {
-      const batch = queue.firstBlocked as ProducerBatch
-      if (!this.#pool.fitsBuffer(batch.sizeBytes, batch.heldBytes - batch.sizeBytes)) return
-      this.unblock(batch, nowMs, this.#pool.buffer)
+    if (queue.length === 0) {
+      this.active.add(queue)
+      queue.topic.tracked.holders++
+      queue.progressAtMs = batch.createdAtMs
     }
+    this.#insert(batch, null, isOverflow)
   }
 
-  /** Ends the wait of a queue's first blocked batch. One that is sent from where it lies keeps its budget. */
-  unblock(batch: ProducerBatch, nowMs: number, budget = batch.budget): void {
-    const { queue } = batch
-    this.#options.onUnblocked((nowMs - batch.createdAtMs) * batch.entries.length)
-    batch.unblock(budget, nowMs)
-    queue.firstBlocked = batch.next
-    queue.markChanged()
-    this.blocked.delete(queue)
-    if (queue.firstBlocked !== null) this.blocked.add(queue)
+  /** Whether the batch was opened above `bufferMemory`, and the producer still holds more than that. */
+  isOverflow(batch: ProducerBatch): boolean {
+    return this.#options.memory.isBufferFull && this.overflow.has(batch)
   }
 
   acknowledge(batch: ProducerBatch, ack: Ack, nowMs: number): void {
@@ -118,7 +104,7 @@ export class RecordAccumulator {
     for (const entries of written) for (let i = 0; i < entries.length; i++) entries[i].settle(null)
   }
 
-  /** The parts of a batch that may be written share its doubt, so they fail together. */
+  /** If the batch is a part of one that may have been written, all the parts fail together. */
   fail(batch: ProducerBatch, failure: Failure): void {
     if (batch.isDone) return
     for (const failed of batch.whole === null ? [batch] : this.resolveSplit(batch, false)) {
@@ -136,30 +122,28 @@ export class RecordAccumulator {
     queues: Iterable<PartitionQueue> = this.active,
   ): void {
     for (const queue of queues) {
-      for (const batch of queue.batches) if (batch.ack === null && isAffected(batch)) this.fail(batch, failure)
+      for (const batch of queue.toArray()) if (batch.ack === null && isAffected(batch)) this.fail(batch, failure)
     }
   }
 
-  /** Rebuilds each batch once, however many of its calls were withdrawn since the last time. */
-  applyWithdrawals(): void {
-    const { withWithdrawals } = this.#changes
-    if (withWithdrawals.size === 0) return
-    for (const batch of withWithdrawals) {
-      this.applyWithdrawalsTo(batch)
-      withWithdrawals.delete(batch)
+  /** Rebuilds the batches that have asked for it, each once, however many of its calls were withdrawn meanwhile. */
+  rebuildBatches(): void {
+    const { toRebuild } = this.#changes
+    if (toRebuild.size === 0) return
+    for (const batch of toRebuild) {
+      this.rebuild(batch)
+      toRebuild.delete(batch)
     }
   }
 
-  /** The same at once, for a batch that nothing remains of and that so needs no copy. */
-  dropIfWithdrawn(batch: ProducerBatch): void {
-    if (batch.withdrawals?.size === batch.entries.length) this.applyWithdrawalsTo(batch)
-  }
-
-  /** Returns whether the batch was replaced. One that is frozen or being compressed is not, and is asked again at its turn. */
-  applyWithdrawalsTo(batch: ProducerBatch): boolean {
-    if (batch.isFrozen || batch.state === 'sealing' || batch.isDone) return false
-    if (batch.isStaged) this.#pool.encodeStaged()
-    const withdrawals = batch.withdrawals as Map<BatchEntry, Failure>
+  /**
+   * Replaces a batch by a copy without its withdrawn records, and returns whether it did. A batch that is frozen or
+   * being compressed stays as it is; the sender asks again before it gives that batch a new stamp.
+   */
+  rebuild(batch: ProducerBatch): boolean {
+    if (batch.withdrawals === null || batch.isFrozen || batch.phase === 'sealing') return false
+    this.#options.slab.complete(batch)
+    const { withdrawals } = batch
     const kept = batch.entries.filter((entry) => !withdrawals.has(entry))
     if (kept.length > 0 && this.#insertParts(batch, [kept]) === null) return true
     this.#remove(batch)
@@ -167,24 +151,18 @@ export class RecordAccumulator {
     return true
   }
 
-  /**
-   * Replaces a batch by two halves, cut between calls; one call's records are halved only when they have the batch to
-   * themselves. The halves keep the batch's place and its range of sequences. A stamped batch that may be in the log
-   * is kept aside, until `resolveSplit` or `rejoin`.
-   */
-  split(batch: ProducerBatch): void {
+  /** Replaces a batch by two halves, cut between calls. One call's records are halved only if they are the whole batch. */
+  splitInHalf(batch: ProducerBatch): void {
     const entries = batch.entries.length > 1 ? batch.entries : halve(batch)
     const middle = entries.length >> 1
-    const parts = this.#insertParts(batch, [entries.slice(0, middle), entries.slice(middle)])
-    if (parts === null) return
-    const { stamp } = batch
-    const whole = stamp !== null && batch.mayBeWritten ? (batch.whole ?? batch) : null
-    if (stamp !== null) {
-      parts[0].inheritStamp(stamp, 0, whole)
-      parts[1].inheritStamp(stamp, parts[0].recordCount, whole)
-    }
-    if (whole === batch) batch.queue.remove(batch)
-    else this.#remove(batch)
+    this.#split(batch, entries.slice(0, middle), entries.slice(middle))
+  }
+
+  /** For a batch that is certainly not in the log: fails some of its calls, and leaves the others in one batch. */
+  failEntries(batch: ProducerBatch, failed: ReadonlySet<BatchEntry>, failure: Failure): void {
+    const kept = batch.entries.filter((entry) => !failed.has(entry))
+    const doomed = kept.length === 0 ? batch : this.#split(batch, kept, [...failed])?.[1]
+    if (doomed !== undefined) this.fail(doomed, failure)
   }
 
   /** Lets go of the batch that this part was split from, and returns all of its parts. */
@@ -193,7 +171,7 @@ export class RecordAccumulator {
     const parts = partsOf(whole)
     for (const each of parts) each.leaveWhole(isWholeRuledOut)
     whole.finish()
-    this.#pool.batchDone(whole)
+    this.#options.blocks.freeIfUnread(whole)
     return parts
   }
 
@@ -202,15 +180,33 @@ export class RecordAccumulator {
     const whole = part.whole as ProducerBatch
     const parts = partsOf(whole)
     whole.rejoin(parts)
-    whole.queue.insert(whole, parts[0])
+    this.#insert(whole, parts[0], false)
     for (const each of parts) this.#remove(each)
   }
 
+  /**
+   * The two parts keep the batch's place and its range of sequences. A stamped batch that may be in the log is kept
+   * aside, until `resolveSplit` or `rejoin`. Returns null if the store failed.
+   */
+  #split(batch: ProducerBatch, first: BatchEntry[], second: BatchEntry[]): ProducerBatch[] | null {
+    const parts = this.#insertParts(batch, [first, second])
+    if (parts === null) return null
+    const { stamp } = batch
+    const whole = stamp !== null && batch.mayBeWritten ? (batch.whole ?? batch) : null
+    if (stamp !== null) {
+      parts[0].inheritStamp(stamp, 0, whole)
+      parts[1].inheritStamp(stamp, parts[0].recordCount, whole)
+    }
+    if (whole === batch) batch.queue.remove(batch)
+    else this.#remove(batch)
+    return parts
+  }
+
   #addTopic(topic: string): TopicInfo | null {
-    const { metadata, batchSize, createPartitioner } = this.#options
+    const { metadata, memory, settings, createPartitioner } = this.#options
     const tracked = metadata.known(topic)
     if (tracked === null) return null
-    const info = new TopicInfo(tracked, this.#changes, batchSize, createPartitioner)
+    const info = new TopicInfo(tracked, this.#changes, memory, settings.batchSize, createPartitioner)
     this.#topics.set(topic, info)
     return info
   }
@@ -220,11 +216,11 @@ export class RecordAccumulator {
   }
 
   /**
-   * Queues a copy of each group of entries ahead of the batch. The copies are charged at once, beyond the budget if
+   * Queues a copy of each group of entries ahead of the batch. The copies are charged at once, beyond the limits if
    * need be, since waiting for memory here could deadlock. If the store fails, so does the batch, and null is returned.
    */
   #insertParts(batch: ProducerBatch, groups: BatchEntry[][]): ProducerBatch[] | null {
-    const { store } = this.#pool
+    const { store } = this.#options.blocks
     const copies: { handle: number; sizeBytes: number }[] = []
     try {
       for (const entries of groups)
@@ -240,28 +236,36 @@ export class RecordAccumulator {
       return null
     }
     const parts = copies.map(({ handle, sizeBytes }, i) => batch.part(groups[i], handle, sizeBytes))
-    for (const part of parts) batch.queue.insert(part, batch)
+    for (const part of parts) this.#insert(part, batch, this.overflow.has(batch))
     return parts
+  }
+
+  #insert(batch: ProducerBatch, next: ProducerBatch | null, isOverflow: boolean): void {
+    batch.queue.markChanged()
+    batch.queue.insert(batch, next)
+    if (isOverflow) this.overflow.add(batch, batch.calledAtMs + this.#options.settings.maxBlockMs)
   }
 
   /** Returns the batch's entries. */
   #remove(batch: ProducerBatch): BatchEntry[] {
     const { queue } = batch
     queue.remove(batch)
-    if (batch.blockedUntilMs !== null && queue.firstBlocked === null) this.blocked.delete(queue)
+    queue.markChanged()
+    this.overflow.remove(batch)
     if (queue.length === 0) {
       this.active.delete(queue)
       queue.topic.tracked.holders--
     }
     const entries = batch.finish()
-    this.#pool.batchDone(batch)
+    this.#options.blocks.freeIfUnread(batch)
     return entries
   }
 }
 
 /** A call that was cut across batches must not leave a hole, so its later records for the partition fail too. */
 function failEntry(entry: BatchEntry, failure: Failure): void {
-  entry.later?.batch?.withdraw(entry.later, failure)
+  const later = laterPieceOf(entry)
+  later?.batch?.withdraw(later, failure)
   entry.settle(failure)
 }
 
@@ -274,9 +278,9 @@ function partsOf(whole: ProducerBatch): ProducerBatch[] {
 
 /** Makes two entries of the batch's only one. */
 function halve(batch: ProducerBatch): BatchEntry[] {
-  const first = batch.entries[0] as RunEntry
-  const second = first.continue()
-  batch.addEntry(second, 0)
+  const first = batch.entries[0]
+  const second = first.addNextEntry()
+  batch.addEntry(second)
   second.count = first.count >> 1
   first.count -= second.count
   second.index = first.count

@@ -1,5 +1,5 @@
 /**
- * The slab: records on their way to wire-core, their bytes written once and described by integers, so that one
+ * Records on their way to wire-core, their bytes written once and described by integers, so that one
  * crossing carries many. Writing a message here is also what captures it: nothing of the caller's is read afterwards.
  */
 import {
@@ -13,11 +13,11 @@ import {
   VALUE_LENGTH,
 } from '../addon/batch-store.js'
 import { bytesOf, invalidData, varintBytes } from '../common/bytes.js'
-import { headerValuesOf, invalidHeader } from '../common/headers.js'
+import { headerPairsOf, invalidHeader, isPlainHeaders } from '../common/headers.js'
 import { headerNameAt } from './header-names.js'
 
 /** `write` without its argument parsing. Node, Bun and Deno all have it. */
-type Slab = Buffer & { utf8Write(text: string, offset: number, maxBytes: number): number }
+type TextBuffer = Buffer & { utf8Write(text: string, offset: number, maxBytes: number): number }
 
 /** The partition of a record that has none yet. As a batch handle, it makes wire-core pass the record over. */
 export const UNASSIGNED = -1
@@ -33,24 +33,37 @@ const NULL_LENGTH = -1
 const NOT_DATA = -2
 const { hasOwnProperty } = Object.prototype
 
+/** A record as it will be stored. */
+export interface StoredFields {
+  key: Buffer | null
+  value: Buffer | null
+  headers: [name: string, value: Buffer | null][]
+  /** Null if none is chosen. */
+  partition: number | null
+  timestamp: number
+}
+
 export class RecordBuffer {
-  bytes: Slab
+  bytes: TextBuffer
   /** A record's `BATCH` entry holds its partition until the record is appended, and its batch's handle after that. */
   descriptors: Int32Array
   sizeBytes = 0
   count = 0
+  /** The records up to here are in batches, and outlast their call. */
+  #keptCount = 0
+  #keptBytes = 0
   #view: DataView
   #timestamps: Float64Array
   #headerCount = 0
 
   constructor(capacityBytes: number, capacityRecords: number) {
-    this.bytes = Buffer.allocUnsafe(capacityBytes) as Slab
+    this.bytes = Buffer.allocUnsafe(capacityBytes) as TextBuffer
     this.#view = viewOf(this.bytes)
     this.descriptors = new Int32Array(capacityRecords * DESCRIPTOR_INTS)
     this.#timestamps = new Float64Array(this.descriptors.buffer)
   }
 
-  /** Throws if a field is not text, bytes or null. `truncate` then undoes what was written. */
+  /** Throws if a field is not text, bytes or null. `dropUnkept` then undoes what was written. */
   add(key: unknown, value: unknown, headers: unknown, timestampMs: number, partition: number): void {
     const start = this.sizeBytes
     const keyLength = this.#write(key)
@@ -85,27 +98,66 @@ export class RecordBuffer {
     return this.#timestamps[record * DESCRIPTOR_DOUBLES + TIMESTAMP]
   }
 
-  /** Copies of a record's key and value. */
-  keyAndValueOf(record: number): [Buffer | null, Buffer | null] {
-    const start = this.field(record, START)
-    const keyLength = this.field(record, KEY_LENGTH)
-    const valueStart = start + Math.max(keyLength, 0)
-    return [this.#copy(start, keyLength), this.#copy(valueStart, this.field(record, VALUE_LENGTH))]
+  copyOfKey(record: number): Buffer | null {
+    return this.#copy(this.field(record, START), this.field(record, KEY_LENGTH))
   }
 
-  truncate(count: number, sizeBytes: number): void {
-    this.count = count
-    this.sizeBytes = sizeBytes
+  copyOfValue(record: number): Buffer | null {
+    const start = this.field(record, START) + Math.max(this.field(record, KEY_LENGTH), 0)
+    return this.#copy(start, this.field(record, VALUE_LENGTH))
   }
 
-  /** These records as one buffer of just their size, descriptors first, for a send that has to wait. */
-  pack(from: number, count: number): Buffer {
-    const described = new Uint8Array(this.descriptors.buffer, from * DESCRIPTOR_BYTES, count * DESCRIPTOR_BYTES)
+  /** Copies of all that a record holds. */
+  read(record: number): StoredFields {
+    const [key, value] = [this.copyOfKey(record), this.copyOfValue(record)]
+    let at = this.field(record, START) + (key?.length ?? 0) + (value?.length ?? 0)
+    const take = (): Buffer | null => {
+      const bytes = this.#copy(at + 4, this.#view.getInt32(at, true))
+      at += 4 + (bytes?.length ?? 0)
+      return bytes
+    }
+    const headers: StoredFields['headers'] = []
+    while (headers.length < this.field(record, HEADER_COUNT)) headers.push([String(take()), take()])
+    const partition = this.field(record, BATCH)
+    return {
+      key,
+      value,
+      headers,
+      partition: partition === UNASSIGNED ? null : partition,
+      timestamp: this.timestampOf(record),
+    }
+  }
+
+  /** Every record so far is to stay. */
+  keep(): void {
+    this.#keptCount = this.count
+    this.#keptBytes = this.sizeBytes
+  }
+
+  dropUnkept(): void {
+    this.count = this.#keptCount
+    this.sizeBytes = this.#keptBytes
+  }
+
+  clear(): void {
+    this.count = this.sizeBytes = this.#keptCount = this.#keptBytes = 0
+  }
+
+  /** How many bytes `pack` writes for these records. */
+  packedBytes(from: number, count: number): number {
     const end = from + count === this.count ? this.sizeBytes : this.field(from + count, START)
-    return Buffer.concat([described, this.bytes.subarray(this.field(from, START), end)])
+    return count * DESCRIPTOR_BYTES + end - this.field(from, START)
   }
 
-  /** Adds the `count` records that `pack` returned. */
+  /** Copies these records, descriptors first, to `target`, for a call that has to wait. */
+  pack(from: number, count: number, target: Buffer, at: number): void {
+    const describedBytes = count * DESCRIPTOR_BYTES
+    const start = this.field(from, START)
+    target.set(new Uint8Array(this.descriptors.buffer, from * DESCRIPTOR_BYTES, describedBytes), at)
+    this.bytes.copy(target, at + describedBytes, start, start + this.packedBytes(from, count) - describedBytes)
+  }
+
+  /** Adds the `count` records that `pack` wrote. */
   unpack(packed: Buffer, count: number): void {
     const describedBytes = count * DESCRIPTOR_BYTES
     const from = this.count
@@ -161,15 +213,23 @@ export class RecordBuffer {
 
   /** Returns their encoded size. */
   #writeHeaders(headers: unknown): number {
-    const values = headerValuesOf(headers)
     let encodedBytes = 0
-    // V8 compiles this form of the loop into plain loads, with no array of names (benchmark `headers`).
-    for (const name in values) {
-      if (!hasOwnProperty.call(values, name)) continue
-      const value = values[name]
-      if (Array.isArray(value)) for (const element of value) encodedBytes += this.#writeHeader(name, element)
-      else encodedBytes += this.#writeHeader(name, value)
+    if (!isPlainHeaders(headers)) {
+      for (const [name, value] of headerPairsOf(headers)) encodedBytes += this.#writeValues(name, value)
+      return encodedBytes
     }
+    // V8 compiles this form of the loop into plain loads, with no array of names (benchmark `headers`).
+    for (const name in headers) {
+      if (hasOwnProperty.call(headers, name)) encodedBytes += this.#writeValues(name, headers[name])
+    }
+    return encodedBytes
+  }
+
+  /** An array repeats its header. */
+  #writeValues(name: string, value: unknown): number {
+    if (!Array.isArray(value)) return this.#writeHeader(name, value)
+    let encodedBytes = 0
+    for (const element of value) encodedBytes += this.#writeHeader(name, element)
     return encodedBytes
   }
 
@@ -204,7 +264,7 @@ export class RecordBuffer {
     if (neededBytes > MAX_SLAB_BYTES) throw new RangeError('The messages of one call must total less than 2 GiB')
     const grown = Buffer.allocUnsafe(Math.min(Math.max(neededBytes, this.bytes.length * 2), MAX_SLAB_BYTES))
     this.bytes.copy(grown, 0, 0, this.sizeBytes)
-    this.bytes = grown as Slab
+    this.bytes = grown as TextBuffer
     this.#view = viewOf(grown)
   }
 

@@ -3,12 +3,15 @@ import { BATCH, BODY_BYTES, KEY_LENGTH, START } from '../addon/batch-store.js'
 import type { TrackedTopic } from '../metadata/tracked-topic.js'
 import type { BuiltInPartitioner, TopicLoad } from '../partitioners/built-in.js'
 import { PartitionQueue, type QueueChanges, type QueuedTopic } from './partition-queue.js'
+import type { ProducerMemory } from './producer-memory.js'
 import { UNASSIGNED, type RecordBuffer } from './record-buffer.js'
 
 export class TopicInfo implements QueuedTopic, TopicLoad {
   readonly tracked: TrackedTopic
   readonly changes: QueueChanges
+  readonly memory: ProducerMemory
   sharedBatchBytes: number
+  sizeRefusal: QueuedTopic['sizeRefusal'] = null
   readonly #queues: PartitionQueue[] = []
   /** Null under a custom partitioner, which assigns every record before the topic sees it. */
   readonly #partitioner: BuiltInPartitioner | null
@@ -16,11 +19,13 @@ export class TopicInfo implements QueuedTopic, TopicLoad {
   constructor(
     tracked: TrackedTopic,
     changes: QueueChanges,
+    memory: ProducerMemory,
     batchSize: number,
     createPartitioner: (load: TopicLoad) => BuiltInPartitioner | null,
   ) {
     this.tracked = tracked
     this.changes = changes
+    this.memory = memory
     this.sharedBatchBytes = batchSize
     this.#partitioner = createPartitioner(this)
   }

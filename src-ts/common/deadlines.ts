@@ -6,7 +6,7 @@ interface Deadline<Item> {
 }
 
 export class Deadlines<Item> {
-  /** May also hold deadlines that an earlier one of the same item has replaced. Those are skipped when they come up. */
+  /** May also hold deadlines that were removed, or replaced by an earlier one of the same item. Those are skipped when they come up. */
   #heap: Deadline<Item>[] = []
   readonly #earliest = new Map<Item, number>()
 
@@ -27,11 +27,21 @@ export class Deadlines<Item> {
     let at = heap.length
     for (; at > 0 && heap[(at - 1) >> 1].atMs > atMs; at = (at - 1) >> 1) heap[at] = heap[(at - 1) >> 1]
     heap[at] = { item, atMs }
-    // Dropping the replaced ones keeps the heap near the number of items. A sorted array is a heap.
-    if (heap.length <= 2 * this.#earliest.size + 64) return
-    this.#heap = Array.from(this.#earliest, (entry) => ({ item: entry[0], atMs: entry[1] })).sort(
-      (a, b) => a.atMs - b.atMs,
-    )
+    this.#dropStale()
+  }
+
+  has(item: Item): boolean {
+    return this.#earliest.size > 0 && this.#earliest.has(item)
+  }
+
+  items(): Iterable<Item> {
+    return this.#earliest.keys()
+  }
+
+  remove(item: Item): void {
+    if (this.#earliest.size === 0 || !this.#earliest.delete(item)) return
+    if (this.#earliest.size === 0) this.#heap = []
+    else this.#dropStale()
   }
 
   /** Removes and returns an item whose time has come; null if there is none. */
@@ -47,6 +57,12 @@ export class Deadlines<Item> {
     if (this.#heap.length === 0) return
     this.#heap = []
     this.#earliest.clear()
+  }
+
+  /** Keeps the heap near the number of items. A sorted array is a heap. */
+  #dropStale(): void {
+    if (this.#heap.length <= 2 * this.#earliest.size + 64) return
+    this.#heap = Array.from(this.#earliest, ([item, atMs]) => ({ item, atMs })).sort((a, b) => a.atMs - b.atMs)
   }
 
   #pop(): Deadline<Item> {

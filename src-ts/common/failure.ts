@@ -76,10 +76,11 @@ export function exhaustion(
   advice: string,
   last: { error: Error | null; retryCount: number; retryTime: number } = { error: null, retryCount: 0, retryTime: 0 },
 ): Failure {
+  let cause = last.error
   return {
     reason,
     createError(fate) {
-      const error = new KafkaJSNumberOfRetriesExceeded(last.error ?? new KafkaJSError(what), last)
+      const error = new KafkaJSNumberOfRetriesExceeded((cause ??= new KafkaJSError(what)), last)
       error.message = sentences(what, fate, advice)
       error.stack = `${error.name}: ${error.message}${error.stack?.replace(/^.*/, '') ?? ''}`
       return error

@@ -1,43 +1,49 @@
-/** A first-in, first-out list from which any item can also leave at no cost. */
+/** A first-in, first-out list from which any item can also leave at no cost. The items carry their own links. */
 
-export interface Link<Item> {
-  readonly item: Item
-  previous: Link<Item> | null
-  next: Link<Item> | null
+export interface Linked<Item> {
+  /** Only the list sets these. Both are null while the item is in no list. */
+  previous: Item | null
+  next: Item | null
 }
 
-export class LinkedList<Item> {
+export class LinkedList<Item extends Linked<Item>> {
+  first: Item | null = null
+  last: Item | null = null
   length = 0
-  #first: Link<Item> | null = null
-  #last: Link<Item> | null = null
 
-  get first(): Item | null {
-    return this.#first === null ? null : this.#first.item
+  /** For an item that is in this list or in none. */
+  has(item: Item): boolean {
+    return item.previous !== null || this.first === item
   }
 
-  get last(): Item | null {
-    return this.#last === null ? null : this.#last.item
-  }
-
-  push(item: Item): Link<Item> {
-    const link = { item, previous: this.#last, next: null }
-    if (this.#last === null) this.#first = link
-    else this.#last.next = link
+  /** Links the item in before `next`, or last. */
+  insert(item: Item, next: Item | null = null): void {
+    const previous = next === null ? this.last : next.previous
+    item.previous = previous
+    item.next = next
+    if (previous === null) this.first = item
+    else previous.next = item
+    if (next === null) this.last = item
+    else next.previous = item
     this.length++
-    return (this.#last = link)
   }
 
-  shift(): Item | null {
-    const first = this.#first
-    if (first !== null) this.remove(first)
-    return first && first.item
-  }
-
-  remove({ previous, next }: Link<Item>): void {
-    if (previous === null) this.#first = next
+  /** Does nothing for an item that has left already. */
+  remove(item: Item): void {
+    if (!this.has(item)) return
+    const { previous, next } = item
+    if (previous === null) this.first = next
     else previous.next = next
-    if (next === null) this.#last = previous
+    if (next === null) this.last = previous
     else next.previous = previous
+    item.previous = item.next = null
     this.length--
+  }
+
+  /** A copy, which stays valid while items come and go. */
+  toArray(): Item[] {
+    const items = []
+    for (let item = this.first; item !== null; item = item.next) items.push(item)
+    return items
   }
 }

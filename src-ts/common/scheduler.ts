@@ -42,9 +42,10 @@ export class Scheduler {
 
   readonly wake = (): void => {
     if (this.#isPollDue) return
-    this.#isPollDue = true
     this.#clock.expectBy(this.#clock.nowMs())
     this.#runtime.defer(this.#poll)
+    // Last, since a caller whose stack runs out above must not leave the producer waiting for a poll that never comes.
+    this.#isPollDue = true
   }
 
   /** For the few waits that are not a record's. Returns the function that cancels it. Stopping rings it early. */

@@ -194,7 +194,11 @@ export class ProducerMetadata {
     const isForRecords = topics.every((topic) => topic.isInUse)
     const isStuck = isUpdate && this.#fruitlessUpdates > FRUITLESS_BEFORE_TURNS
     const goesInTurn =
-      isStuck || topics.some(({ isDisputed, lookup }) => isDisputed || (lookup.isWanted && lookup.streak > 0))
+      isStuck ||
+      topics.some(
+        ({ isDisputed, awaitsSecondBroker, lookup }) =>
+          isDisputed || awaitsSecondBroker || (lookup.isWanted && lookup.streak > 0),
+      )
     return (this.#fetch = { topics, isUpdate, isForRecords, goesInTurn })
   }
 

@@ -78,6 +78,11 @@ export class TrackedTopic {
     return this.errorCode === ErrorCode.UNKNOWN_TOPIC_OR_PARTITION || this.errorCode === ErrorCode.LEADER_NOT_AVAILABLE
   }
 
+  /** One broker has reported a new topic id, and the same broker saying so again would prove nothing. */
+  get awaitsSecondBroker(): boolean {
+    return this.metadata === null && this.#claim !== null
+  }
+
   get isDisputed(): boolean {
     return this.#dispute !== null
   }

@@ -79,7 +79,7 @@ export class MetadataUpdater {
   #nextInTurn({ topics }: Fetch): number | null {
     let nodeIds = this.#reachable()
     if (nodeIds.length < 2 && topics.some((topic) => topic.isDisputed))
-      nodeIds = [...this.#options.metadata.brokers.keys()]
+      nodeIds = [...this.#options.metadata.brokers.keys()].filter((nodeId) => this.#options.network.knows(nodeId))
     return nodeIds.length === 0 ? null : nodeIds[this.#turn++ % nodeIds.length]
   }
 

@@ -1,13 +1,27 @@
 /**
- * Builds the parts of one session, and connects them. Plain sends get an accumulator, a sender and a send path, and
- * transactions a second set. Both share the memory, the waiting calls, the metadata, the network and the scheduler.
+ * Builds the parts of one session, and connects them. Plain sends have a lane of their own (an accumulator, a sender
+ * and what fills them), and transactions a second. Both share the memory, the waiting calls, the metadata, the network
+ * and the scheduler.
  */
 import type { Logger, SendFailure } from '../../index.js'
 import { Appender } from '../accumulator/appender.js'
-import { BufferPool } from '../accumulator/buffer-pool.js'
+import { BatchBlocks } from '../accumulator/batch-blocks.js'
 import type { UserCodec } from '../accumulator/compressor.js'
+import { ProducerMemory } from '../accumulator/producer-memory.js'
 import { RecordAccumulator } from '../accumulator/record-accumulator.js'
+import { Slab } from '../accumulator/slab.js'
 import type { BatchStore } from '../addon/batch-store.js'
+import { abandon } from '../calls/abandon.js'
+import { Cancellations } from '../calls/cancellations.js'
+import { IncompleteSends, type FailedSend } from '../calls/incomplete-sends.js'
+import type { Interceptors } from '../calls/interceptors.js'
+import { Partitioning } from '../calls/partitioning.js'
+import { RecordWriter } from '../calls/record-writer.js'
+import { SendPath, type Gate } from '../calls/send-path.js'
+import type { TraceSubject } from '../calls/tracing.js'
+import { WaitingSends } from '../calls/waiting-sends.js'
+import type { WriteFailures } from '../calls/write-failures.js'
+import { bufferFull, type Failure } from '../common/failure.js'
 import type { Runtime } from '../common/runtime.js'
 import type { Scheduler } from '../common/scheduler.js'
 import type { ClientSettings, ProducerSettings } from '../common/settings.js'
@@ -17,13 +31,6 @@ import { MetadataUpdater } from '../metadata/updater.js'
 import { NetworkClient } from '../network/client.js'
 import { RequestQueue } from '../network/request-queue.js'
 import { builtInOf } from '../partitioners/index.js'
-import { IncompleteSends, type FailedSend } from '../send/incomplete-sends.js'
-import type { Interceptors } from '../send/interceptors.js'
-import { Router } from '../send/router.js'
-import type { SendPathOptions } from '../send/send-path.js'
-import { Serializing } from '../send/serializing.js'
-import type { TraceSubject } from '../send/tracing.js'
-import { WaitingSends } from '../send/waiting-sends.js'
 import { IdempotentProducerId } from '../sender/idempotent-producer-id.js'
 import { InFlightRequests } from '../sender/in-flight-requests.js'
 import { Sender } from '../sender/sender.js'
@@ -39,108 +46,224 @@ export interface SessionOptions {
   telemetry: Telemetry
   store: BatchStore
   interceptors: Interceptors | null
+  writeFailures: WriteFailures
   subject: TraceSubject
   userCodec(compression: number): UserCodec | null
 }
 
-export interface ClusterListener {
+export interface SessionListener {
   connectFailed(nodeId: number, error: Error): void
   metadataFetched(): void
+  /** A caller is about to hear of this failure. */
+  sendFailed(error: SendFailure): void
+}
+
+export interface Lane {
+  readonly sender: Sender
+  readonly cancellations: Cancellations
+  /** The producer has one send path, and each transaction its own. `onFailure` hears of each call that fails on it. */
+  createPath(gate: Gate, onFailure?: (send: FailedSend) => void): SendPath
 }
 
 export class Assembly {
+  readonly logger: Logger
   readonly network: NetworkClient
   readonly requests: RequestQueue
   readonly metadata: ProducerMetadata
   readonly updater: MetadataUpdater
-  readonly pool: BufferPool
+  readonly memory: ProducerMemory
+  readonly slab: Slab
+  readonly blocks: BatchBlocks
   readonly waiting: WaitingSends
+  readonly writer: RecordWriter
   readonly inFlight: InFlightRequests
   readonly idempotentId: IdempotentProducerId
-  readonly plain: SendPathOptions
-  readonly transactional: { path: SendPathOptions; manager: TransactionManager } | null = null
-  readonly senders: Sender[] = []
-  readonly #telemetry: Telemetry
+  readonly plain: Lane
+  readonly transactional: (Lane & { readonly manager: TransactionManager }) | null
+  /** For what concerns both lanes alike. */
+  readonly senders: readonly Sender[]
+  readonly #options: SessionOptions
   readonly #scheduler: Scheduler
+  readonly #listener: SessionListener
+  readonly #partitioning: Partitioning
+  readonly #bufferFull: Failure
 
-  constructor(options: SessionOptions, scheduler: Scheduler, listener: ClusterListener) {
-    const { client, settings, runtime, telemetry: observer, store, interceptors, subject, userCodec } = options
-    const { nowMs, wake } = scheduler
-    const logger = options.logger.namespace('Producer')
-    const random = (): number => runtime.random()
-    // Each part takes, by name, those of these that it uses.
-    const basics = { settings, runtime, scheduler, observer, logger, random, nowMs, wake }
-    this.#telemetry = observer
+  constructor(options: SessionOptions, scheduler: Scheduler, listener: SessionListener) {
+    const { client, settings, runtime, telemetry: observer, store } = options
+    const { clusterId, maxInFlightRequests, connectionsMaxIdleMs, allowAutoTopicCreation, maxBlockMs } = settings
+    const random = this.#random
+    const logger = (this.logger = options.logger.namespace('Producer'))
+    this.#options = options
     this.#scheduler = scheduler
+    this.#listener = listener
+    this.#bufferFull = bufferFullOf(settings)
 
     const network = (this.network = new NetworkClient({
-      ...basics,
       client,
+      clusterId,
+      maxInFlightRequests,
+      connectionsMaxIdleMs,
+      runtime,
+      observer,
       logger: options.logger,
-      clusterId: settings.clusterId,
-      maxInFlightRequests: settings.maxInFlightRequests,
-      connectionsMaxIdleMs: settings.connectionsMaxIdleMs,
+      nowMs: scheduler.nowMs,
+      wake: scheduler.wake,
       onConnectFailure: (nodeId, error) => scheduler.guard(() => listener.connectFailed(nodeId, error)),
       onClusterReplaced: () => this.#clusterReplaced(),
     }))
     const requests = (this.requests = new RequestQueue(network, scheduler))
-    const forget = (topic: TrackedTopic): boolean => this.#forget(topic)
     const metadata = (this.metadata = new ProducerMetadata({
       settings,
       connectPolicy: client.retry,
       random,
-      forget,
+      forget: (topic) => this.#forget(topic),
       onTopicLost: () => this.idempotentId.discard(),
     }))
-    const pool = (this.pool = new BufferPool(store, settings, () => metadata.brokers.size))
-    const inFlight = (this.inFlight = new InFlightRequests(network, metadata, observer))
-    const serializing = new Serializing(settings)
-    const shared = { ...basics, network, requests, metadata, pool, inFlight, serializing }
-    const { allowAutoTopicCreation, transactionalId, transactionTimeoutMs, retryBackoffMs, batchSize } = settings
-    this.updater = new MetadataUpdater({ ...shared, allowAutoTopicCreation, onFetched: listener.metadataFetched })
-    const waiting = (this.waiting = new WaitingSends({ ...shared, obstacle: () => network.obstacle(null) }))
+    const onFetched = listener.metadataFetched
+    this.updater = new MetadataUpdater({
+      metadata,
+      network,
+      requests,
+      scheduler,
+      runtime,
+      logger,
+      allowAutoTopicCreation,
+      onFetched,
+    })
+    this.inFlight = new InFlightRequests(network, metadata, observer, maxInFlightRequests)
 
-    const createAccumulator = (): RecordAccumulator =>
-      new RecordAccumulator({
-        ...shared,
-        batchSize,
-        createPartitioner: (load) => builtInOf(settings.partitioner)?.(load, { batchSize, random }) ?? null,
-        onUnblocked: (waitedMs) => observer.waited('bufferpool-wait', waitedMs),
-      })
+    const memory = (this.memory = new ProducerMemory(settings))
+    const slab = (this.slab = new Slab(store, memory))
+    this.blocks = new BatchBlocks(store, slab)
+    this.writer = new RecordWriter(settings)
+    this.#partitioning = new Partitioning(settings, metadata)
+    this.waiting = new WaitingSends({
+      memory,
+      slab,
+      metadata,
+      scheduler,
+      observer,
+      maxBlockMs,
+      hasCustomPartitioner: this.#partitioning.isCustom,
+      refuseForMemory: this.#refuseForMemory,
+      obstacle: () => network.obstacle(null),
+    })
 
-    /** The sender of an accumulator, and what a `SendPath` needs to fill it. */
-    const createPath = (
-      accumulator: RecordAccumulator,
-      sequences: Sequences,
-      onFailure?: (send: FailedSend) => unknown,
-    ): SendPathOptions => {
-      const sender = new Sender({ ...shared, accumulator, sequences, userCodec })
-      const appender = new Appender(accumulator, pool, settings, nowMs)
-      const router = new Router({ ...shared, accumulator, appender })
-      const incomplete = new IncompleteSends({ runtime, onFailure, onTelling: (error) => this.#countFailed(error) })
-      this.senders.push(sender)
-      const { holdupOf } = sender
-      return { ...shared, accumulator, appender, router, incomplete, waiting, interceptors, subject, holdupOf }
-    }
+    const accumulator = this.#createAccumulator()
+    this.idempotentId = new IdempotentProducerId({
+      settings,
+      accumulator,
+      requests,
+      network,
+      metadata,
+      scheduler,
+      logger,
+      random,
+    })
+    this.plain = this.#createLane(accumulator, new Sequences(accumulator, this.idempotentId))
+    this.transactional = this.#createTransactionalLane()
+    this.senders = this.transactional === null ? [this.plain.sender] : [this.plain.sender, this.transactional.sender]
+  }
 
-    const accumulator = createAccumulator()
-    this.idempotentId = new IdempotentProducerId({ ...shared, accumulator })
-    this.plain = createPath(accumulator, new Sequences(accumulator, this.idempotentId))
-    if (transactionalId === null) return
+  readonly #random = (): number => this.#options.runtime.random()
 
-    const ofTransactions = createAccumulator()
+  readonly #refuseForMemory = (): Failure => {
+    this.#options.telemetry.bufferExhausted(1)
+    return this.#bufferFull
+  }
+
+  #createAccumulator(): RecordAccumulator {
+    const { blocks, memory, slab, metadata } = this
+    const { settings } = this.#options
+    const options = { batchSize: settings.batchSize, random: this.#random }
+    const createBuiltIn = builtInOf(settings.partitioner)
+    return new RecordAccumulator({
+      blocks,
+      memory,
+      slab,
+      metadata,
+      settings,
+      createPartitioner: (load) => createBuiltIn?.(load, options) ?? null,
+    })
+  }
+
+  #createTransactionalLane(): Assembly['transactional'] {
+    const { transactionalId, transactionTimeoutMs, retryBackoffMs } = this.#options.settings
+    if (transactionalId === null) return null
+    const accumulator = this.#createAccumulator()
     const manager = new TransactionManager({
-      ...shared,
       transactionalId,
       transactionTimeoutMs,
       retryBackoffMs,
-      accumulator: ofTransactions,
-      onSpoiled: (failure) => waiting.failAll(failure, path.router),
+      accumulator,
+      network: this.network,
+      requests: this.requests,
+      scheduler: this.#scheduler,
+      observer: this.#options.telemetry,
+      random: this.#random,
+      onSpoiled: (failure) => this.waiting.failAll(failure, accumulator),
     })
-    const spoil = (send: FailedSend): unknown =>
-      manager.current?.phase === 'open' && manager.spoil(manager.current, send.error)
-    const path = createPath(ofTransactions, manager.sequences, spoil)
-    this.transactional = { path, manager }
+    return { ...this.#createLane(accumulator, manager.sequences), manager }
+  }
+
+  #createLane(accumulator: RecordAccumulator, sequences: Sequences): Lane {
+    const { blocks, slab, memory, inFlight, metadata, network, waiting, writer, logger } = this
+    const {
+      settings,
+      runtime,
+      telemetry: observer,
+      store,
+      userCodec,
+      interceptors,
+      writeFailures,
+      subject,
+    } = this.#options
+    const scheduler = this.#scheduler
+    const { nowMs, wake } = scheduler
+    const random = this.#random
+    const sender = new Sender({
+      accumulator,
+      sequences,
+      blocks,
+      slab,
+      inFlight,
+      metadata,
+      network,
+      scheduler,
+      runtime,
+      settings,
+      observer,
+      logger,
+      random,
+      userCodec,
+    })
+    const { holdupOf } = sender
+    const onGivenUp = (nodeId: number | null): void => network.callerGaveUp(nodeId)
+    const cancellations = new Cancellations({
+      nowMs,
+      abandon: (sends, what, cause) =>
+        abandon({ accumulator, waiting, scheduler, holdupOf, onGivenUp }, sends, what, cause),
+    })
+    const pathOptions = {
+      accumulator,
+      appender: new Appender({ accumulator, memory, slab, store, settings, nowMs }),
+      cancellations,
+      interceptors,
+      partitioning: this.#partitioning,
+      slab,
+      waiting,
+      writer,
+      writeFailures,
+      settings,
+      runtime,
+      subject,
+      refuseForMemory: this.#refuseForMemory,
+      wake,
+    }
+    const onTelling = (error: SendFailure): void => this.#countFailed(error)
+    const createPath: Lane['createPath'] = (gate, onFailure) =>
+      new SendPath(pathOptions, gate, new IncompleteSends({ memory, runtime, onFailure, onTelling }))
+    return { sender, cancellations, createPath }
   }
 
   /** The other cluster may have given the same producer id to someone else. */
@@ -152,18 +275,28 @@ export class Assembly {
   }
 
   #forget(topic: TrackedTopic): boolean {
-    this.#telemetry.topicForgotten(topic.name)
+    this.#options.telemetry.topicForgotten(topic.name)
     this.idempotentId.forget(topic)
     for (const { accumulator } of this.senders) accumulator.forget(topic.name)
     return this.senders.every(({ sequences }) => sequences.forget(topic))
   }
 
-  #countFailed({ results }: SendFailure): void {
-    const counts = new Map<string, number>()
-    for (const { topic, outcome } of results) if (outcome !== 'written') counts.set(topic, (counts.get(topic) ?? 0) + 1)
-    for (const [topic, count] of counts)
-      this.#telemetry.recordsFailed(this.metadata.isTracked(topic) ? topic : null, count)
-    // A backlog of failures holds writers back, so its end may be news.
-    this.#scheduler.wake()
+  #countFailed(error: SendFailure): void {
+    const { results } = error
+    let count = 0
+    // The results come topic by topic.
+    for (let i = 0; i < results.length; i++) {
+      const { topic, outcome } = results[i]
+      if (outcome !== 'written') count++
+      if (count === 0 || results[i + 1]?.topic === topic) continue
+      this.#options.telemetry.recordsFailed(this.metadata.isTracked(topic) ? topic : null, count)
+      count = 0
+    }
+    this.#listener.sendFailed(error)
   }
+}
+
+function bufferFullOf({ bufferMemory, maxWaitingBytes }: ProducerSettings): Failure {
+  if (maxWaitingBytes === 0) return bufferFull(`"bufferMemory" is ${bufferMemory}, and "maxWaitingBytes" is 0`)
+  return bufferFull(`the sends that wait have reached "maxWaitingBytes" (${maxWaitingBytes})`)
 }

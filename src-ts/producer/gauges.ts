@@ -3,28 +3,30 @@ import { errorOf } from '../common/failure.js'
 import type { Gauges } from '../telemetry/contract.js'
 import type { Assembly } from './assembly.js'
 
-export function gaugesOf(parts: Assembly, nowMs: number, connected: boolean, isStalled: boolean): Gauges {
-  const { pool, metadata, network, waiting, senders, idempotentId, transactional } = parts
+export function gaugesOf(
+  parts: Assembly,
+  nowMs: number,
+  session: Pick<Gauges, 'connected' | 'connecting' | 'isStalled'>,
+): Gauges {
+  const { blocks, memory, metadata, network, waiting, inFlight, senders, idempotentId, transactional } = parts
   const fatal = idempotentId.fatalFailure ?? transactional?.manager.id.fatalFailure ?? null
   return {
-    connected,
-    isStalled,
-    core: pool.store.core,
+    ...session,
+    core: blocks.store.core,
     fatalError: fatal && errorOf(fatal),
     clusterMismatch: network.otherCluster?.mismatch ?? null,
-    bufferMemory: pool.buffer.limitBytes,
-    bufferedBytes: Math.min(pool.buffer.usedBytes, Math.max(pool.buffer.limitBytes, pool.buffer.recordBytes)),
-    isBufferFull: senders.some(({ accumulator }) => accumulator.blocked.size > 0),
+    bufferMemory: memory.bufferMemory,
+    bufferedBytes: Math.min(memory.heldBytes, memory.bufferMemory),
+    isBufferFull: memory.isBufferFull && senders.some(({ accumulator }) => accumulator.overflow.size > 0),
     lacksDeduplication: idempotentId.isDegraded,
     retrying: senders.some((sender) => sender.isRetrying),
     metadataAgeMs: metadata.brokers.size === 0 ? 0 : nowMs - metadata.updatedAtMs,
     brokers: network.brokerStates(),
+    pacers: inFlight.pacers,
     get waitingCalls() {
       let count = 0
-      for (const { accumulator } of senders) {
-        for (const queue of accumulator.blocked) {
-          for (let batch = queue.firstBlocked; batch !== null; batch = batch.next) count += batch.entries.length
-        }
+      for (const { accumulator } of memory.isBufferFull ? senders : []) {
+        for (const { entries } of accumulator.overflow.items()) count += entries.length
       }
       return count
     },

@@ -37,7 +37,8 @@ export class KafkaProducer {
     return this.session
   }
 
-  async connect(): Promise<void> {
+  async connect(given: unknown): Promise<void> {
+    const isBackground = new Options(given, this.#options.logger).flag('background', false)
     if (this.#disconnecting !== null) {
       await this.#disconnecting
       // Another `disconnect` came after this call.
@@ -45,6 +46,17 @@ export class KafkaProducer {
     }
     if (this.#session?.state === 'closed') this.#session = null
     const { session } = this
+    if (isBackground && (session.state === 'new' || session.state === 'connecting')) {
+      const { checkClient } = require('../network/preflight.js') as typeof import('../network/preflight.js')
+      checkClient(this.#options.client, this.#options.logger)
+      this.#connected = Promise.resolve()
+      this.#hasProducerId = null
+      session.connectInBackground(() => this.telemetry.emit(PRODUCER_EVENTS.CONNECT))
+      return this.telemetry.checkHealth()
+    }
+    if (isBackground) return
+    // The producer goes on trying in the background, whatever comes of this call.
+    if (session.isConnectingInBackground) return session.connect()
     if (session.state === 'new') {
       this.#connected = session.connect()
       this.#hasProducerId = null
@@ -69,6 +81,7 @@ export class KafkaProducer {
     })
     this.#disconnecting = allClosed
     await closed
+    this.#options.writeFailures.throwIfAny()
   }
 
   /** Most of the package lies behind this, so a program that never uses its producer does not load it. */

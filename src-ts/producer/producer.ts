@@ -9,15 +9,14 @@ import { invalidType } from '../common/bytes.js'
 import { KafkaJSNonRetriableError } from '../common/errors.js'
 import { errorOf, finalFailure } from '../common/failure.js'
 import { systemRuntime, type Runtime } from '../common/runtime.js'
-import { Interceptors } from '../send/interceptors.js'
-import { checkTopic, type UserOptions } from '../send/message.js'
-import type { RecordCallback } from '../send/pending-record.js'
-import type { SendPath, UserRecord } from '../send/send-path.js'
-import { checkSignal, onAbort } from '../send/signal.js'
+import { onAbort } from '../calls/abort-listener.js'
+import { checkSignal, checkTimeoutMs, checkTopic, type CallOptions } from '../calls/arguments.js'
+import { Interceptors } from '../calls/interceptors.js'
+import type { SendPath } from '../calls/send-path.js'
+import { WriteFailures } from '../calls/write-failures.js'
 import { PRODUCER_EVENTS } from '../telemetry/events.js'
 import type { SessionOptions } from './assembly.js'
 import { KafkaProducer } from './kafka-producer.js'
-import { createStream } from './stream.js'
 import type { Transaction, UserOffsets } from './transaction.js'
 import type { Transactor } from './transactor.js'
 
@@ -31,7 +30,7 @@ export interface ProducerOptions extends Pick<SessionOptions, 'client' | 'settin
   store?: BatchStore
 }
 
-type Argument<Method extends 'send' | 'sendBatch' | 'produce'> = Parameters<SendPath[Method]>[0]
+type Request = Parameters<SendPath['send']>[1]
 
 /** Node 20 has the symbol from 20.5 on, under this registered name. */
 const ASYNC_DISPOSE: typeof Symbol.asyncDispose = Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose')
@@ -39,6 +38,8 @@ const ASYNC_DISPOSE: typeof Symbol.asyncDispose = Symbol.asyncDispose ?? Symbol.
 export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, V> {
   const { client, settings, userCodec, runtime = systemRuntime } = options
   const logger = options.logger.namespace('Producer')
+  const interceptors = settings.interceptors.length === 0 ? null : new Interceptors(settings.interceptors, logger)
+  const writeFailures = new WriteFailures(logger, runtime)
   const core: KafkaProducer = new KafkaProducer({
     client,
     settings,
@@ -46,18 +47,20 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
     userCodec,
     runtime,
     store: options.store ?? chooseBatchStore(settings.core, logger),
-    interceptors: settings.interceptors.length === 0 ? null : new Interceptors(settings.interceptors, logger),
+    interceptors,
+    writeFailures,
     subject: { clientId: client.clientId, producer: () => producer, clusterId: () => core.session.clusterId },
   })
   const { telemetry } = core
 
-  function write(record: UserRecord, callback?: RecordCallback, given?: UserOptions): boolean {
-    const { session } = core
-    const send = session.sendPath.write(record, callback, given)
-    return session.isOpen && session.room.admits(send)
+  /** Not async, since `Room` gives each writer only a few microtasks to go on. */
+  function waitForRoom(): Promise<void> {
+    try {
+      return core.open().room.wait()
+    } catch (error) {
+      return Promise.reject(error)
+    }
   }
-
-  const waitForRoom = async (): Promise<void> => core.open().room.wait()
 
   async function flush(given?: { signal?: unknown }): Promise<void> {
     const signal = checkSignal(given?.signal)
@@ -69,6 +72,7 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
       void core.session.flush().then(resolve).finally(stopListening)
     })
     telemetry.waited('flush', runtime.monotonicMs() - startedAtMs)
+    writeFailures.throwIfAny()
   }
 
   function transactor(): Transactor {
@@ -81,8 +85,8 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
   function handleOf(transaction: Transaction): WireTransaction<K, V> {
     const { sendPath } = transaction
     return {
-      send: (request: Argument<'send'>) => sendPath.send(request),
-      sendBatch: (request: Argument<'sendBatch'>) => sendPath.sendBatch(request),
+      send: (request: Request, more?: CallOptions) => sendPath.send('send', request, more),
+      sendBatch: (request: Request, more?: CallOptions) => sendPath.send('sendBatch', request, more),
       produce: (record, given) => sendPath.produce(record, given),
       async sendOffsets(given): Promise<void> {
         options.onOffsetsSent(await transaction.sendOffsets(given as UserOffsets, options.offsetsOfConsumer))
@@ -94,26 +98,41 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
   }
 
   const producer: WireProducer<K, V> = {
-    connect: () => core.connect(),
+    connect: (given?: unknown) => core.connect(given),
     disconnect: (given) => core.disconnect(given),
     [ASYNC_DISPOSE]: () => core.disconnect(undefined),
     isIdempotent: () => settings.idempotent ?? false,
     events: { ...PRODUCER_EVENTS },
     on: telemetry.on.bind(telemetry),
     logger: () => logger,
-    send: (request: Argument<'send'>) => core.session.sendPath.send(request),
-    sendBatch: (request: Argument<'sendBatch'>) => core.session.sendPath.sendBatch(request),
+    send: (request: Request, more?: CallOptions) => core.session.sendPath.send('send', request, more),
+    sendBatch: (request: Request, more?: CallOptions) => core.session.sendPath.send('sendBatch', request, more),
     produce: (record, given) => core.session.sendPath.produce(record, given),
-    write: (record, callback) => write(record, callback),
+    write(record, callback) {
+      const { session } = core
+      const send = session.sendPath.write(record, callback)
+      return session.isOpen && session.room.admits(send)
+    },
+    encode(record) {
+      const { encode } = require('../calls/encode.js') as typeof import('../calls/encode.js')
+      return encode(record, interceptors, core.session.writer, runtime.wallMs())
+    },
+    options: Object.freeze({ clusterId: settings.clusterId, transactionalId: settings.transactionalId }),
     waitForRoom,
     flush,
     stream(streamOptions) {
-      const { topic = '', acks, timeout, compression } = streamOptions ?? {}
-      const given = { acks, timeout, compression }
+      const { topic = '', acks, timeout, compression, timeoutMs } = streamOptions ?? {}
       checkTopic(topic)
-      core.session.sendPath.readOptions(given)
-      return createStream(topic, {
-        write: (record, callback) => write(record, callback, given),
+      const options = core.session.sendPath.readOptions({ acks, timeout, compression })
+      // Given in full, so that a message's own fields of these names stay data.
+      const given = { ...options, timeout: options.timeoutMs, timeoutMs: checkTimeoutMs(timeoutMs) ?? Infinity }
+      const { ProducerStream } = require('./stream.js') as typeof import('./stream.js')
+      return new ProducerStream(topic, {
+        write(record, callback) {
+          const { session } = core
+          const send = session.sendPath.write(record, callback, given)
+          return { mayGoOn: session.isOpen && session.room.admits(send), failure: send.failure }
+        },
         waitForRoom,
         hurry: () => void core.session.flush(),
       })

@@ -1,56 +1,90 @@
 /** Back-pressure: what `write()` returns, and when `waitForRoom()` resolves. */
-import type { PendingSend } from '../send/pending-send.js'
+import { ENTRY_HEAP_BYTES } from '../accumulator/producer-batch.js'
+import type { ProducerMemory } from '../accumulator/producer-memory.js'
+import { RESOLVED } from '../calls/incomplete-sends.js'
+import type { PendingWrite } from '../calls/pending-record.js'
+import type { WaitingSends } from '../calls/waiting-sends.js'
+
+/** While the buffer is full, writers to healthy partitions that hold little may together have this part of it on top. */
+const ALLOWANCE_PART = 1 / 32
+/** How many microtasks a writer is given to make its next write, before the next writer is asked. */
+const TICKS_PER_WRITER = 4
 
 export class Room {
-  /** For that write's topic, or without one for all. */
-  readonly #hasRoom: (write?: PendingSend) => boolean
+  readonly #memory: ProducerMemory
+  readonly #waiting: WaitingSends
   readonly #wake: () => void
-  /** The last write, if it was told to slow down. */
-  #heldBack: PendingSend | null = null
-  /** Those who wait, by the write that they last saw held back. */
-  readonly #waiters = new Map<PendingSend | null, { promise: Promise<void>; resolve(): void }>()
+  /** Each resolves one call of `wait`, oldest first. */
+  readonly #waiters = new Set<() => void>()
+  /** The last write, if it was told to slow down and nobody has waited since. */
+  #heldBack: PendingWrite | null = null
+  #allowanceLeftBytes: number
+  #isReleasing = false
 
-  constructor(hasRoom: (write?: PendingSend) => boolean, wake: () => void) {
-    this.#hasRoom = hasRoom
+  constructor(memory: ProducerMemory, waiting: WaitingSends, wake: () => void) {
+    this.#memory = memory
+    this.#waiting = waiting
     this.#wake = wake
+    this.#allowanceLeftBytes = memory.bufferMemory * ALLOWANCE_PART
   }
 
-  /** Whether the writer may go on. Where stuck partitions have filled the buffer, a healthy one's reserve decides. */
-  admits(write: PendingSend): boolean {
-    const budget = write.firstEntry.batch?.budget
-    const isInReserve = budget?.kind === 'reserve' && budget.heldBytes * 2 < budget.limitBytes
-    const mayGoOn = write.failure?.reason !== 'buffer-full' && (isInReserve || this.#hasRoom(write))
-    this.#heldBack = mayGoOn ? null : write
+  get hasRoom(): boolean {
+    return this.#memory.hasRoom && this.#waiting.hasRoom
+  }
+
+  /** Whether the writer may go on. */
+  admits(write: PendingWrite): boolean {
+    const mayGoOn = write.failure?.reason !== 'buffer-full' && (this.hasRoom || this.#takeAllowance(write))
+    if (!mayGoOn || this.#heldBack !== null) this.#heldBack = mayGoOn ? null : write
     return mayGoOn
   }
 
-  /**
-   * Also resolves when the record that was held back has left the buffer, written or not, since its partition may not be
-   * what fills it. After a refusal it takes at least a turn of the event loop, so that a writer's loop cannot freeze the
-   * process.
-   */
+  /** Also resolves when the record that was held back has settled, since its partition may not be what fills the buffer. */
   wait(): Promise<void> {
     const write = this.#heldBack
-    if (write?.state !== 'failed' && this.#hasRoom()) return Promise.resolve()
-    this.#wake()
-    let waiter = this.#waiters.get(write)
-    if (waiter === undefined) {
-      let resolve!: () => void
-      waiter = { promise: new Promise<void>((done) => (resolve = done)), resolve }
-      this.#waiters.set(write, waiter)
-    }
-    return waiter.promise
+    this.#heldBack = null
+    return new Promise((resolve) => {
+      this.#waiters.add(resolve)
+      const settled = (): void => void (this.#waiters.delete(resolve) && resolve())
+      if (write?.hasBeenTold === false && write.failure?.reason !== 'buffer-full')
+        write.watch({ nextWatcher: null, settled }, ENTRY_HEAP_BYTES)
+      // After a failure the writer waits for a turn of the event loop, so that its loop cannot freeze the process.
+      if (write?.failure) this.#wake()
+      else this.poll()
+    })
   }
 
-  poll(isClosing = false): void {
-    if (this.#waiters.size === 0) return
-    const hasRoom = isClosing || this.#hasRoom()
-    for (const [write, { resolve }] of this.#waiters) {
-      const hasLeft = write !== null && write.state !== 'open' && write.failure?.reason !== 'buffer-full'
-      if (!hasRoom && !hasLeft) continue
-      if (write === this.#heldBack) this.#heldBack = null
-      this.#waiters.delete(write)
+  poll(): void {
+    if (this.#waiters.size > 0 && !this.#isReleasing && this.hasRoom) void this.#releaseInTurn()
+  }
+
+  close(): void {
+    for (const resolve of this.#waiters) resolve()
+    this.#waiters.clear()
+  }
+
+  /** One writer at a time, each with the chance to use the room: released together, they would overrun the limits. */
+  async #releaseInTurn(): Promise<void> {
+    this.#isReleasing = true
+    for (const resolve of this.#waiters) {
+      if (!this.hasRoom) break
+      const { heldBytes } = this.#memory
+      this.#waiters.delete(resolve)
       resolve()
+      for (let tick = 0; tick < TICKS_PER_WRITER; tick++) await RESOLVED
+      // That writer is busy with something else, and may yet write.
+      if (this.#memory.heldBytes === heldBytes) break
     }
+    this.#isReleasing = false
+    if (this.#waiters.size > 0 && this.hasRoom) this.#wake()
+  }
+
+  #takeAllowance(write: PendingWrite): boolean {
+    const bytes = write.keyLength + write.valueLength + 2 * ENTRY_HEAP_BYTES
+    const littleBytes = (this.#memory.bufferMemory * ALLOWANCE_PART) / 2
+    if (bytes > this.#allowanceLeftBytes || write.batch?.queue.isHealthyWithin(littleBytes) !== true) return false
+    this.#allowanceLeftBytes -= bytes
+    write.watch({ nextWatcher: null, settled: () => void (this.#allowanceLeftBytes += bytes) }, 0)
+    return true
   }
 }

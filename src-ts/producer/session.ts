@@ -2,7 +2,7 @@
  * A producer from one `connect()` to its `disconnect()`. Connections, metadata, batches and producer ids live and end
  * with it, so connecting again starts clean. When it has closed, every call has settled and no handle remains.
  */
-import type { ClusterSnapshot, Logger, PartitionInfo } from '../../index.js'
+import type { ClusterSnapshot, Logger, PartitionInfo, SendFailure } from '../../index.js'
 import {
   KafkaJSError,
   KafkaJSNonRetriableError,
@@ -15,9 +15,7 @@ import { Scheduler } from '../common/scheduler.js'
 import type { Lookup } from '../metadata/lookup.js'
 import { CHECK_TOPIC, lookupFailure, unaskableFailure } from '../metadata/topic-failure.js'
 import { ErrorCode } from '../protocol/error-codes.js'
-import type { IncompleteSends } from '../send/incomplete-sends.js'
-import type { PendingSend } from '../send/pending-send.js'
-import { SendPath, type Gate } from '../send/send-path.js'
+import type { Gate, SendPath } from '../calls/send-path.js'
 import type { Gauges, Wait } from '../telemetry/contract.js'
 import { Assembly, type SessionOptions } from './assembly.js'
 import { gaugesOf } from './gauges.js'
@@ -32,6 +30,9 @@ const LASTING_CODES: unknown[] = [
   ErrorCode.UNSUPPORTED_VERSION,
 ]
 
+/** How often a `disconnect()` looks whether acknowledgements have stopped. */
+const CLOSING_CHECK_MS = 100
+
 export class Session implements Gate {
   readonly isTransactional = false
   readonly sendPath: SendPath
@@ -42,13 +43,16 @@ export class Session implements Gate {
   readonly #options: SessionOptions
   readonly #scheduler: Scheduler
   readonly #parts: Assembly
-  readonly #incomplete: IncompleteSends[]
   readonly #stallWatch: StallWatch
-  readonly #turns: Assembly['senders']
+  /** The senders take turns at going first, since they compete for the same connections. */
+  #transactionsGoFirst = false
   /** What the last `producer.cluster` event showed. */
   #announced: ClusterSnapshot | null = null
   #closedWith: Failure | null = null
-  #connectByMs = 0
+  /** Set while a background `connect()` has yet to succeed. */
+  #stopConnecting: (() => void) | null = null
+  /** How many records a `disconnect()` has given up on, by outcome. */
+  readonly #givenUp = { 'not-written': 0, unknown: 0, written: 0 }
   #onClosed!: () => void
   readonly #closed = new Promise<void>((resolve) => (this.#onClosed = resolve))
 
@@ -62,24 +66,27 @@ export class Session implements Gate {
     const parts: Assembly = new Assembly(options, scheduler, {
       connectFailed: (nodeId, error) => this.#connectFailed(nodeId, error),
       metadataFetched: () => this.#metadataFetched(),
+      sendFailed: (error) => this.#sendFailed(error),
     })
     const { plain, transactional } = parts
     this.#options = options
     this.#scheduler = scheduler
     this.#parts = parts
-    this.#incomplete = transactional === null ? [plain.incomplete] : [plain.incomplete, transactional.path.incomplete]
-    this.logger = plain.logger
-    this.sendPath = new SendPath(plain, this)
-    this.transactor = transactional && new Transactor(this, transactional.manager, transactional.path)
-    this.room = new Room((write) => this.#hasRoom(write), scheduler.wake)
-    const { senders, inFlight, waiting } = parts
-    this.#turns = [...senders]
+    this.logger = parts.logger
+    this.sendPath = plain.createPath(this)
+    this.transactor = transactional && new Transactor(this, transactional.manager, transactional)
+    const { senders, inFlight, waiting, memory } = parts
+    this.room = new Room(memory, waiting, scheduler.wake)
     const { lingerMs } = options.settings
     this.#stallWatch = new StallWatch({ senders, inFlight, waiting, lingerMs, logger: this.logger })
   }
 
   get isOpen(): boolean {
     return this.state === 'open'
+  }
+
+  get writer(): Assembly['writer'] {
+    return this.#parts.writer
   }
 
   get cluster(): ClusterSnapshot {
@@ -90,26 +97,37 @@ export class Session implements Gate {
     return this.#parts.metadata.clusterId
   }
 
-  /** Resolves when a broker has named the others. */
+  /** Whether calls are accepted already, though no broker has answered yet. */
+  get isConnectingInBackground(): boolean {
+    return this.#stopConnecting !== null
+  }
+
+  /** Resolves when a broker has named the others. The client's `retry` policy alone limits that. */
   async connect(): Promise<void> {
     const { brokerLookup } = this.#parts.metadata
-    this.state = 'connecting'
-    this.#connectByMs = this.#scheduler.nowMs() + this.#options.settings.maxBlockMs
-    const error = await this.#awaitLookup(
-      brokerLookup,
-      (listener) => brokerLookup.listen(listener),
-      () => this.#connectTimeout(),
-    )
+    if (this.state === 'new') this.state = 'connecting'
+    const wait = this.#awaitLookup(brokerLookup, (listener) => brokerLookup.listen(listener))
+    const error = await this.#untilClosed(wait.ended).finally(wait.stop)
     if (error !== null) throw error
-    if (this.state !== 'connecting') throw disconnectedError()
+    if (this.state === 'connecting') this.state = 'open'
+    if (this.state !== 'open') throw disconnectedError()
+  }
+
+  /** Accepts calls from now on, and keeps trying to reach a broker. */
+  connectInBackground(onConnected: () => void): void {
+    const { brokerLookup } = this.#parts.metadata
     this.state = 'open'
+    this.#stopConnecting = brokerLookup.listen(() => {
+      if (brokerLookup.lastError !== null) return
+      this.#stopConnecting?.()
+      this.#stopConnecting = null
+      this.#scheduler.after(0, () => this.state === 'open' && onConnected())
+    })
+    this.#scheduler.wake()
   }
 
   acquireProducerId(): Promise<void> {
-    const what = `No broker gave a producer id within "maxBlockMs" (${this.#options.settings.maxBlockMs} ms)`
-    const timeout = (): Failure => exhaustion('metadata-timeout', what, 'Check the health of the cluster')
-    const acquired = this.#parts.idempotentId.acquire(this.#options.client.retry)
-    return this.#within(acquired, timeout, this.#connectByMs - this.#scheduler.nowMs())
+    return this.#untilClosed(this.#parts.idempotentId.acquire(this.#options.client.retry))
   }
 
   checkOpen(): void {
@@ -133,9 +151,16 @@ export class Session implements Gate {
     }
   }
 
-  async flush(incomplete = this.#incomplete): Promise<void> {
+  async flush(): Promise<void> {
+    const ofTransaction = this.transactor?.sendPath
+    await Promise.all([this.flushPath(this.sendPath), ofTransaction && this.flushPath(ofTransaction)])
+  }
+
+  flushPath(path: SendPath): Promise<void> {
     if (this.state !== 'new') this.#scheduler.wake()
-    await Promise.all(incomplete.map((sends) => sends.settled()))
+    // No poll will come to do this.
+    if (this.state === 'closed') path.failInterrupted()
+    return path.incomplete.settled()
   }
 
   async partitionsFor(name: string): Promise<readonly PartitionInfo[]> {
@@ -147,12 +172,9 @@ export class Session implements Gate {
     if (topic.metadata === null || runtime.wallMs() >= topic.freshUntilWallMs) {
       const what = `The metadata of "${name}" did not come within "maxBlockMs" (${settings.maxBlockMs} ms)`
       const timeout = (): Failure => exhaustion('metadata-timeout', what, this.#advice(CHECK_TOPIC))
-      const error = await this.#awaitLookup(
-        topic.lookup,
-        (listener) => metadata.listen(topic, listener),
-        timeout,
-        () => topic.metadata !== null,
-      )
+      const isKnown = (): boolean => topic.metadata !== null
+      const wait = this.#awaitLookup(topic.lookup, (listener) => metadata.listen(topic, listener), isKnown)
+      const error = await this.#within(wait.ended, timeout).finally(wait.stop)
       if (error !== null) throw errorOf(lookupFailure(name, error))
     }
     return metadata.snapshot.partitionsForTopic(name)
@@ -160,7 +182,15 @@ export class Session implements Gate {
 
   gauges(): Gauges {
     const connected = this.state === 'open' || this.state === 'closing'
-    return gaugesOf(this.#parts, this.#scheduler.nowMs(), connected, this.#stallWatch.isStalled)
+    const { network, metadata } = this.#parts
+    const connecting = this.isConnectingInBackground
+      ? (network.obstacle(null) ?? metadata.brokerLookup.lastError?.message ?? 'No broker has answered yet')
+      : null
+    return gaugesOf(this.#parts, this.#scheduler.nowMs(), {
+      connected,
+      connecting,
+      isStalled: this.#stallWatch.isStalled,
+    })
   }
 
   /** Delivers what was accepted and ends the transaction, then closes. A second call can only shorten the wait. */
@@ -176,7 +206,7 @@ export class Session implements Gate {
       this.state = 'closing'
       const done = this.flush().then(() => this.transactor?.conclude())
       done.then(shutDown, shutDown)
-      if (timeoutMs === null) this.#whenAcksStop(this.#scheduler.nowMs(), shutDown)
+      if (timeoutMs === null) this.#whenAcksStop(shutDown)
     }
     if (timeoutMs !== null) this.#scheduler.after(timeoutMs, shutDown)
     return this.#closed
@@ -185,29 +215,26 @@ export class Session implements Gate {
   /** Everything that the producer does of its own accord, in order. Returns when there is next something to do. */
   #poll(nowMs: number): number {
     if (this.state === 'closed') return Infinity
-    const { network, requests, metadata, updater, waiting, senders, idempotentId, plain, transactional } = this.#parts
-    plain.pool.poll(nowMs)
-    let nextAtMs = waiting.poll(nowMs)
+    const { network, requests, metadata, updater, slab, waiting, idempotentId, plain, transactional } = this.#parts
+    const ofTransaction = this.transactor?.sendPath
+    slab.reclaim()
+    this.sendPath.failInterrupted()
+    ofTransaction?.failInterrupted()
+    // Before anything is sent, so that a call whose time is up is still not written.
+    let nextAtMs = Math.min(plain.cancellations.poll(nowMs), transactional?.cancellations.poll(nowMs) ?? Infinity)
+    nextAtMs = Math.min(nextAtMs, waiting.poll(nowMs))
     metadata.sweep(nowMs)
     idempotentId.poll()
     if (idempotentId.fatalFailure !== null) {
-      waiting.failAll(idempotentId.fatalFailure, plain.router)
-      plain.accumulator.failBatches(idempotentId.fatalFailure, () => true)
+      waiting.failAll(idempotentId.fatalFailure, plain.sender.accumulator)
+      plain.sender.accumulator.failBatches(idempotentId.fatalFailure, () => true)
     }
     network.poll(nowMs)
     // Metadata and the coordinators' requests go ahead of Produce for a connection's free slot.
     updater.poll(nowMs)
     requests.poll()
-    transactional?.manager.poll()
-    const ignoresLinger = !this.#hasRoom() || this.#incomplete.some(({ flushCount }) => flushCount > 0)
-    // The senders take turns at going first, since they compete for the same connections.
-    for (const sender of this.#turns.reverse()) nextAtMs = Math.min(nextAtMs, sender.poll(nowMs, ignoresLinger))
-    transactional?.manager.poll()
-    for (const { accumulator } of senders) {
-      accumulator.report()
-      accumulator.admitBlocked(nowMs)
-      if (accumulator.hasChanges) this.#scheduler.wake()
-    }
+    const isFlushing = this.sendPath.incomplete.flushCount + (ofTransaction?.incomplete.flushCount ?? 0) > 0
+    nextAtMs = Math.min(nextAtMs, this.#pollSenders(nowMs, isFlushing || !this.#parts.memory.hasRoom))
     this.room.poll()
     this.#stallWatch.poll(nowMs)
     this.#announceCluster()
@@ -215,10 +242,35 @@ export class Session implements Gate {
     return Math.min(nextAtMs, updater.poll(nowMs), network.poll(nowMs))
   }
 
-  #hasRoom(write?: PendingSend): boolean {
-    const { pool, waiting, plain } = this.#parts
-    const mayWait = waiting.hasRoom || (write !== undefined && waiting.isInShortLines(write))
-    return pool.hasRoom && mayWait && !plain.incomplete.hasBacklog
+  #pollSenders(nowMs: number, isUrgent: boolean): number {
+    const { plain, transactional, senders } = this.#parts
+    let nextAtMs = Infinity
+    transactional?.manager.poll()
+    this.#transactionsGoFirst = !this.#transactionsGoFirst
+    if (transactional !== null && this.#transactionsGoFirst) nextAtMs = transactional.sender.poll(nowMs, isUrgent)
+    nextAtMs = Math.min(nextAtMs, plain.sender.poll(nowMs, isUrgent))
+    if (transactional !== null && !this.#transactionsGoFirst)
+      nextAtMs = Math.min(nextAtMs, transactional.sender.poll(nowMs, isUrgent))
+    transactional?.manager.poll()
+    for (const { accumulator } of senders) {
+      accumulator.report()
+      if (accumulator.hasChanges) this.#scheduler.wake()
+    }
+    return nextAtMs
+  }
+
+  #sendFailed({ reason, results }: SendFailure): void {
+    // The call is about to give its memory back, which a writer may be waiting for.
+    this.#scheduler.wake()
+    if (this.state === 'closed' && reason === 'disconnected')
+      for (const { outcome } of results) this.#givenUp[outcome]++
+  }
+
+  #logGivenUp(): void {
+    const { 'not-written': notWritten, unknown } = this.#givenUp
+    if (notWritten + unknown === 0) return
+    const counts = `${notWritten} not written, and ${unknown} unknown, which may have been written`
+    this.logger.error(`The producer has disconnected and given up on records: ${counts}`, { notWritten, unknown })
   }
 
   #connectFailed(nodeId: number, cause: Error): void {
@@ -241,13 +293,12 @@ export class Session implements Gate {
     for (const sender of senders) sender.metadataFetched(this.#scheduler.nowMs())
   }
 
-  /** Resolves with null after an attempt that leaves the metadata known, or with the error at which the policy gives up. */
+  /** `ended` resolves with null after an attempt that leaves the metadata known, or with the error at which the policy gives up. */
   #awaitLookup(
     lookup: Lookup,
     listen: (listener: () => void) => () => void,
-    timeout: () => Failure,
     isKnown = () => lookup.lastError === null,
-  ): Promise<Error | null> {
+  ): { ended: Promise<Error | null>; stop(): void } {
     const { failures } = lookup
     let stop!: () => void
     const ended = new Promise<Error | null>((resolve) => {
@@ -258,7 +309,11 @@ export class Session implements Gate {
         resolve(error)
       })
     })
-    return this.#within(ended, timeout).finally(stop)
+    return { ended, stop }
+  }
+
+  #untilClosed<T>(work: Promise<T>): Promise<T> {
+    return this.#within(work, () => this.#closedWith as Failure, Infinity)
   }
 
   /** Waits for up to `maxBlockMs`, and no longer than the session lasts. */
@@ -269,13 +324,26 @@ export class Session implements Gate {
     })
   }
 
-  /** A broker that has announced a throttle is not silent, so that time does not count. */
-  #whenAcksStop(sinceMs: number, giveUp: () => void): void {
+  /**
+   * Gives up after `requestTimeout` without an acknowledgement. Time in which a broker has asked for silence does not
+   * count, up to the time in which any record would have expired.
+   */
+  #whenAcksStop(giveUp: () => void): void {
     const { inFlight, network } = this.#parts
-    const quietSinceMs = Math.max(sinceMs, inFlight.lastAckAtMs, network.throttledUntilMs(null))
-    const leftMs = quietSinceMs + this.#options.client.requestTimeoutMs - this.#scheduler.nowMs()
-    if (leftMs <= 0 || this.state === 'closed') giveUp()
-    else this.#scheduler.after(leftMs, () => this.#whenAcksStop(quietSinceMs, giveUp))
+    const { client, settings } = this.#options
+    let checkedAtMs = this.#scheduler.nowMs()
+    let sinceMs = checkedAtMs
+    let throttledMs = 0
+    const check = (): void => {
+      const nowMs = this.#scheduler.nowMs()
+      if (inFlight.lastAckAtMs > sinceMs) [sinceMs, throttledMs] = [inFlight.lastAckAtMs, 0]
+      if (network.throttledUntilMs(null) > nowMs) throttledMs += nowMs - checkedAtMs
+      checkedAtMs = nowMs
+      const leftMs = sinceMs + client.requestTimeoutMs + Math.min(throttledMs, settings.deliveryTimeoutMs) - nowMs
+      if (leftMs <= 0 || this.state === 'closed') giveUp()
+      else this.#scheduler.after(Math.min(leftMs, CLOSING_CHECK_MS), check)
+    }
+    check()
   }
 
   #shutDown(failure: Failure): void {
@@ -286,10 +354,11 @@ export class Session implements Gate {
   }
 
   async #release(failure: Failure): Promise<void> {
-    const { network, requests, metadata, pool, waiting, senders, transactional } = this.#parts
+    const { network, requests, metadata, blocks, waiting, senders, transactional } = this.#parts
     try {
       while (waiting.failSome(failure)) await new Promise<void>((resolve) => this.#options.runtime.defer(resolve))
-      this.room.poll(true)
+      this.#stopConnecting?.()
+      this.room.close()
       requests.close(errorOf(failure))
       for (const { accumulator } of senders) accumulator.failBatches(failure, () => true)
       for (const { accumulator } of senders) accumulator.report()
@@ -298,8 +367,9 @@ export class Session implements Gate {
       this.#scheduler.stop()
       await network.close()
     }
-    pool.close()
-    if (this.#incomplete.some((sends) => sends.isTelling)) await this.flush()
+    blocks.close()
+    await this.flush()
+    this.#logGivenUp()
     waiting.poll(this.#scheduler.nowMs())
     metadata.close()
   }
@@ -322,12 +392,6 @@ export class Session implements Gate {
     if (cluster === this.#announced || cluster.isBootstrap) return
     this.#announced = cluster
     telemetry.emit('producer.cluster', cluster)
-  }
-
-  #connectTimeout(): Failure {
-    const what = `Could not connect within "maxBlockMs" (${this.#options.settings.maxBlockMs} ms)`
-    const last = { error: this.#parts.metadata.brokerLookup.lastError, retryCount: 0, retryTime: 0 }
-    return exhaustion('metadata-timeout', what, this.#advice('Check "brokers", and that they can be reached'), last)
   }
 
   #advice(advice: string): string {

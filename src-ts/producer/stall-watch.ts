@@ -1,7 +1,7 @@
 /** Notices records that have made no progress for many seconds, long before any timeout does, and says where they wait. */
 import type { Logger } from '../../index.js'
 import type { Holdup } from '../common/failure.js'
-import type { WaitingSends } from '../send/waiting-sends.js'
+import type { WaitingSends } from '../calls/waiting-sends.js'
 import type { InFlightRequests } from '../sender/in-flight-requests.js'
 import type { Sender } from '../sender/sender.js'
 

@@ -1,41 +1,105 @@
-/** `producer.stream()`: an object stream that takes no message while the producer's buffer is full. */
+/**
+ * `producer.stream()`: an object stream that takes no message while the producer's buffer is full. After a failure it
+ * sends no more, waits for what it has sent, and ends with an error that speaks for all of its messages.
+ */
 import { Writable } from 'node:stream'
+import type { MessageResult, SendFailure } from '../../index.js'
+import type { UserMessage } from '../calls/arguments.js'
+import type { RecordCallback } from '../calls/pending-record.js'
+import { withOutcome } from '../calls/results.js'
+import type { UserRecord } from '../calls/send-path.js'
+import { copyError, type Failure } from '../common/failure.js'
 import { copyMessage } from '../common/message-copy.js'
-import type { UserMessage } from '../send/message.js'
-import type { RecordCallback } from '../send/pending-record.js'
-import type { UserRecord } from '../send/send-path.js'
 
 export interface StreamTarget {
-  write(record: UserRecord, callback: RecordCallback): boolean
+  /** `failure` is set if the record has failed already. */
+  write(record: UserRecord, callback: RecordCallback): { mayGoOn: boolean; failure: Failure | null }
   waitForRoom(): Promise<void>
   /** Ends the lingering of what was written. */
   hurry(): void
 }
 
-export function createStream(topic: string, target: StreamTarget): Writable {
-  let openCount = 0
-  let onAcknowledged: (() => void) | null = null
+export class ProducerStream extends Writable {
+  readonly #topic: string
+  readonly #target: StreamTarget
+  #takenCount = 0
+  #openCount = 0
+  #firstError: Error | null = null
+  /** Of the messages that were taken and are not known to be written, each with its index in the stream. */
+  readonly #failed: MessageResult[] = []
+  #onFinished: (() => void) | null = null
 
-  const settled: RecordCallback = (error) => {
-    if (error !== null) stream.destroy(error)
-    else if (--openCount === 0) onAcknowledged?.()
+  constructor(topic: string, target: StreamTarget) {
+    super({ objectMode: true })
+    this.#topic = topic
+    this.#target = target
   }
 
-  const stream = new Writable({
-    objectMode: true,
-    write(message: UserMessage, _encoding, done) {
-      openCount++
-      if (typeof message !== 'object' || ArrayBuffer.isView(message)) {
-        return done(new TypeError('The stream takes messages, such as { key, value }, and not bare strings or bytes'))
-      }
-      if (target.write(Object.assign(copyMessage(message), { topic }), settled)) done()
-      else target.waitForRoom().then(() => done(), done)
-    },
-    final(done) {
-      if (openCount === 0) done()
-      else onAcknowledged = done
-      target.hurry()
-    },
-  })
-  return stream
+  override _write(message: UserMessage, _encoding: string, done: () => void): void {
+    if (this.#firstError !== null) return
+    if (typeof message === 'object' && !ArrayBuffer.isView(message)) return this.#send(message, done)
+    this.#fail(new TypeError('The stream takes messages, such as { key, value }, and not bare strings or bytes'))
+  }
+
+  override _final(done: () => void): void {
+    this.#onFinished = done
+    this.#target.hurry()
+    this.#endIfSettled()
+  }
+
+  #send(message: UserMessage, done: () => void): void {
+    const index = this.#takenCount
+    let isRefused = false
+    const { mayGoOn, failure } = this.#target.write(
+      Object.assign(copyMessage(message), { topic: this.#topic }),
+      (error) => {
+        if (!isRefused) this.#settled(index, error)
+      },
+    )
+    // Other writers have used the room up. The message is offered again when there is some.
+    isRefused = failure?.reason === 'buffer-full'
+    if (!isRefused) {
+      this.#takenCount++
+      this.#openCount++
+    }
+    if (failure !== null && !isRefused) return
+    if (mayGoOn) return done()
+    const goOn = isRefused ? () => this._write(message, '', done) : done
+    this.#target.waitForRoom().then(goOn, (error: Error) => this.#fail(error))
+  }
+
+  #settled(index: number, error: SendFailure | null): void {
+    this.#openCount--
+    if (error === null) return this.#endIfSettled()
+    this.#failed.push({
+      topic: this.#topic,
+      outcome: 'not-written',
+      ...(error.results[0] as Partial<MessageResult>),
+      index,
+    })
+    this.#fail(error)
+  }
+
+  #fail(error: Error): void {
+    if (this.#firstError === null) this.#target.hurry()
+    this.#firstError ??= error
+    this.#endIfSettled()
+  }
+
+  #endIfSettled(): void {
+    if (this.#openCount > 0) return
+    if (this.#firstError !== null) this.destroy(this.#describe(this.#firstError))
+    else this.#onFinished?.()
+  }
+
+  #describe(first: Error): Error {
+    const results = this.#failed.sort((a, b) => a.index - b.index)
+    const writtenCount = this.#takenCount - results.length
+    const mayBeWritten = results.some(({ outcome }) => outcome === 'unknown')
+    const outcome = writtenCount > 0 ? 'partial' : mayBeWritten ? 'unknown' : 'not-written'
+    const counts = `Of the stream's first ${this.#takenCount} messages ${writtenCount} are written, and it sent no later ones`
+    const message = `${counts}; error.results lists the others. The first failure: ${first.message}`
+    const error = copyError(first, outcome === 'not-written' ? first.message : message)
+    return Object.assign(withOutcome(error, { outcome, results }), { takenCount: this.#takenCount })
+  }
 }

@@ -3,19 +3,19 @@ import assert from 'node:assert'
 import type { Logger, SendFailure, TopicOffsets } from '../../index.js'
 import { KafkaJSNonRetriableError } from '../common/errors.js'
 import { copyError, errorOf } from '../common/failure.js'
-import type { IncompleteSends } from '../send/incomplete-sends.js'
-import { IMPOSSIBLE_PARTITION, toPartition } from '../send/message.js'
-import { withOutcome } from '../send/results.js'
-import { SendPath, type Gate, type SendPathOptions } from '../send/send-path.js'
+import { IMPOSSIBLE_PARTITION, toPartition } from '../calls/arguments.js'
+import { withOutcome } from '../calls/results.js'
+import type { Gate, SendPath } from '../calls/send-path.js'
 import type { Wait } from '../telemetry/contract.js'
 import type { GroupOffsets } from '../transactions/requests.js'
 import type { TransactionState } from '../transactions/state.js'
 import type { TransactionManager } from '../transactions/transaction-manager.js'
+import type { Lane } from './assembly.js'
 
 /** What a transaction needs of its session. */
 export interface TransactionHost extends Gate {
   readonly logger: Logger
-  flush(incomplete: IncompleteSends[]): Promise<void>
+  flushPath(path: SendPath): Promise<void>
   withinMaxBlock<T>(wait: Wait, what: string, step: Promise<T>): Promise<T>
 }
 
@@ -31,6 +31,7 @@ export interface UserOffsets {
 
 type UserOffset = TopicOffsets['partitions'][number] & { metadata?: unknown }
 
+const ENDED = 'Cannot continue to use transaction once ended'
 const COMMIT_UNKNOWN = 'The transaction may or may not be committed: call commit() again to find out'
 
 export class Transaction implements Gate {
@@ -41,25 +42,28 @@ export class Transaction implements Gate {
   /** The commit or abort that is under way. */
   ending: { readonly state: 'COMMITTING' | 'ABORTING'; readonly step: Promise<void> } | null = null
   readonly #session: TransactionHost
-  readonly #incomplete: IncompleteSends
   readonly #manager: TransactionManager
   readonly #state: TransactionState
   #wasCommitCalled = false
   /** Its user has been told that it is committed or aborted. */
   isConcluded = false
   /** What the last commit rejected with, if its outcome is not known. */
-  #doubt: SendFailure | null = null
+  #unknownCommit: SendFailure | null = null
 
-  constructor(session: TransactionHost, manager: TransactionManager, path: SendPathOptions) {
+  constructor(session: TransactionHost, manager: TransactionManager, lane: Lane) {
     this.#session = session
     this.#manager = manager
-    this.#incomplete = path.incomplete
-    this.sendPath = new SendPath(path, this)
-    this.#state = manager.open()
+    const state = (this.#state = manager.open())
+    // Any send that rejects, for whatever reason, leaves the transaction without a record that its user meant it to have.
+    this.sendPath = lane.createPath(this, (send) => {
+      // A send that comes after commit() or abort() was never part of the transaction.
+      if (state.phase === 'open' && send.error !== null && send.error.message !== ENDED)
+        manager.spoil(state, send.error)
+    })
   }
 
   get mayAbort(): boolean {
-    return this.#doubt === null && this.ending === null && !this.isConcluded
+    return this.#unknownCommit === null && this.ending === null && !this.isConcluded
   }
 
   get isOpen(): boolean {
@@ -99,12 +103,12 @@ export class Transaction implements Gate {
   }
 
   async commit(): Promise<void> {
-    if (this.ending !== null || (!this.isActive && this.#doubt === null)) throw endedError()
+    if (this.ending !== null || (!this.isActive && this.#unknownCommit === null)) throw endedError()
     await this.#end('COMMITTING', this.#commit())
   }
 
   async abort(): Promise<void> {
-    if (!this.mayAbort) throw this.#doubt ?? endedError()
+    if (!this.mayAbort) throw this.#unknownCommit ?? endedError()
     const step = this.#manager.abort(this.#state)
     await this.#end('ABORTING', this.#session.withinMaxBlock('txn-abort', 'abort()', step))
   }
@@ -136,7 +140,7 @@ export class Transaction implements Gate {
     this.#wasCommitCalled = true
     try {
       await this.#session.withinMaxBlock('txn-commit', 'commit()', this.#commitWhenFlushed())
-      this.#doubt = null
+      this.#unknownCommit = null
     } catch (thrown) {
       const error = thrown as SendFailure
       const { phase } = this.#state
@@ -146,19 +150,19 @@ export class Transaction implements Gate {
         outcome: isUnknown ? 'unknown' : 'not-written',
         results: [],
       })
-      this.#doubt = isUnknown ? failure : null
+      this.#unknownCommit = isUnknown ? failure : null
       throw failure
     }
   }
 
   async #commitWhenFlushed(): Promise<void> {
-    if (this.#state.phase === 'open') await this.#session.flush([this.#incomplete])
+    if (this.#state.phase === 'open') await this.#session.flushPath(this.sendPath)
     await this.#manager.commit(this.#state)
   }
 }
 
 function endedError(): Error {
-  return new KafkaJSNonRetriableError('Cannot continue to use transaction once ended')
+  return new KafkaJSNonRetriableError(ENDED)
 }
 
 function readOffsets(given: UserOffsets | undefined): GroupOffsets {

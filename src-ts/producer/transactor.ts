@@ -1,22 +1,28 @@
 /** Gives out one transaction at a time. A new one first sees the last to its end, so that no failure leaves it stuck. */
 import { KafkaJSNonRetriableError, messageOf } from '../common/errors.js'
-import type { SendPathOptions } from '../send/send-path.js'
+import type { SendPath } from '../calls/send-path.js'
 import type { TransactionManager } from '../transactions/transaction-manager.js'
+import type { Lane } from './assembly.js'
 import { Transaction, type TransactionHost } from './transaction.js'
 
 export class Transactor {
   readonly #session: TransactionHost
   readonly #manager: TransactionManager
-  readonly #path: SendPathOptions
+  readonly #lane: Lane
   #last: Transaction | null = null
   #isBeginning = false
   /** Settles when the latest caller of `run` has had its turn. */
   #lastTurn: Promise<unknown> = Promise.resolve()
 
-  constructor(session: TransactionHost, manager: TransactionManager, path: SendPathOptions) {
+  constructor(session: TransactionHost, manager: TransactionManager, lane: Lane) {
     this.#session = session
     this.#manager = manager
-    this.#path = path
+    this.#lane = lane
+  }
+
+  /** Of the latest transaction. */
+  get sendPath(): SendPath | null {
+    return this.#last?.sendPath ?? null
   }
 
   async begin(): Promise<Transaction> {
@@ -35,7 +41,7 @@ export class Transactor {
       const ready = this.conclude().then(() => this.#manager.id.prepare())
       await this.#session.withinMaxBlock('txn-begin', 'transaction()', ready)
       this.#session.checkOpen()
-      return (this.#last = new Transaction(this.#session, this.#manager, this.#path))
+      return (this.#last = new Transaction(this.#session, this.#manager, this.#lane))
     } finally {
       this.#isBeginning = false
     }

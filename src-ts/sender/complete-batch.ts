@@ -1,8 +1,15 @@
 /** Acts on how one attempt of one batch ended: it is acknowledged, retried, split, given a new sequence, or failed. */
 import type { Logger } from '../../index.js'
-import { Uncertainty, type Ack, type ProducerBatch, type Stamp } from '../accumulator/producer-batch.js'
+import {
+  Uncertainty,
+  type Ack,
+  type BatchEntry,
+  type ProducerBatch,
+  type Stamp,
+} from '../accumulator/producer-batch.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import { exhaustion, finalFailure, refusal, type Failure } from '../common/failure.js'
+import { PRODUCER_REMEMBERED_MS, SIZE_REFUSAL_MS } from '../common/times.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import { ErrorCode, protocolError } from '../protocol/error-codes.js'
 import type { ProduceResponse } from '../protocol/messages.js'
@@ -20,8 +27,6 @@ const MAX_NUMBER_OFFSET = 2n ** 52n
 /** Where a batch's header holds its largest timestamp. */
 const MAX_TIMESTAMP_OFFSET = 35
 const MAX_BROKER_TEXT_LENGTH = 300
-/** Brokers forget an idle producer after a day by default, and hardly any is set to less than this. */
-const REMEMBERED_MS = 600_000
 const TOPIC_UNKNOWN: number[] = [
   ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
   ErrorCode.UNKNOWN_TOPIC_ID,
@@ -62,7 +67,7 @@ export class BatchCompleter {
         // A broker that holds the whole would refuse the sequence of its first part. That is no proof if retention,
         // or a long freeze of this process, may have made the broker forget the producer.
         const isRetained = result.logStartOffset === 0n || sequence.lastAckedOffset >= result.logStartOffset
-        const isRemembered = isRetained && realMs - stamp.takenAtRealMs < REMEMBERED_MS
+        const isRemembered = isRetained && realMs - stamp.takenAtRealMs < PRODUCER_REMEMBERED_MS
         accumulator.resolveSplit(batch, isRemembered && result.errorCode === 0)
       }
       sequence.acknowledged(stamp, batch.recordCount, result.baseOffset)
@@ -75,7 +80,7 @@ export class BatchCompleter {
   written(batch: ProducerBatch, nowMs: number, ack = NO_OFFSET): void {
     const { accumulator, observer } = this.#options
     const { queue, recordCount, wireBytes, sizeBytes, largestRecordBytes } = batch
-    const queueTimeMs = (batch.firstSentAtMs as number) - batch.createdAtMs
+    const queueTimeMs = batch.firstSentAtMs - batch.createdAtMs
     observer.batchWritten(queue.topic.tracked.name, recordCount, wireBytes, sizeBytes, largestRecordBytes, queueTimeMs)
     observer.batchAcknowledged(nowMs - batch.calledAtMs)
     accumulator.acknowledge(batch, ack, nowMs)
@@ -92,7 +97,7 @@ export class BatchCompleter {
     const { accumulator } = this.#options
     if (batch.queue.first !== batch) return this.unanswered(batch, error, nowMs)
     this.#noteUnanswered(batch)
-    if (batch.recordCount > 1 && batch.isSplittable) return this.#shrink(batch)
+    if (batch.recordCount > 1 && batch.split !== 'undone') return this.#shrink(batch, nowMs)
     const where = `The leader of ${batch.queue} hung up ${HANG_UPS_TO_SPLIT} times on a batch of ${batch.wireBytes} bytes`
     const advice = "Send a smaller record, or raise the broker's socket.request.max.bytes"
     accumulator.fail(batch, refusal(error, where, advice, 'record-too-large'))
@@ -103,7 +108,7 @@ export class BatchCompleter {
     const { source } = sequences
     const { errorCode } = result
     const verdict = verdictOf(errorCode)
-    const isRepeated = batch.lastError !== null && Reflect.get(batch.lastError, 'code') === errorCode
+    const isRepeated = batch.retry.lastError !== null && Reflect.get(batch.retry.lastError, 'code') === errorCode
     const action = verdict.action === 'retry-once' ? (isRepeated ? 'isolate' : 'retry') : verdict.action
     if (verdict.mayBeWritten)
       batch.raiseUncertainty(TOPIC_UNKNOWN.includes(errorCode) ? Uncertainty.TopicUnknown : Uncertainty.MayBeWritten)
@@ -125,10 +130,14 @@ export class BatchCompleter {
       return void this.#failIfUnrepeatable(batch, protocolError(errorCode))
     }
     const hasBadCall = action === 'isolate' && batch.entries.length > 1 && !source.isAllOrNothing
-    if (batch.isSplittable && (hasBadCall || (action === 'shrink' && batch.recordCount > 1))) {
+    if (action === 'isolate' && !source.isAllOrNothing && !batch.mayBeWritten) {
+      const named = entriesNamedIn(batch, result)
+      if (named.size > 0) return accumulator.failEntries(batch, named, failureOf(batch, result, false))
+    }
+    if (batch.split !== 'undone' && (hasBadCall || (action === 'shrink' && batch.recordCount > 1))) {
       // Only the oldest batch's first part can show whether the whole was written. A later batch goes again in its turn.
       if (isSequenced && batch.mayBeWritten && batch.queue.first !== batch) return
-      return hasBadCall ? this.#split(batch) : this.#shrink(batch)
+      return hasBadCall ? this.#split(batch) : this.#shrink(batch, nowMs)
     }
 
     const failure = failureOf(batch, result)
@@ -157,7 +166,7 @@ export class BatchCompleter {
     if (batch.stamp !== null || !batch.mayBeWritten || batch.options.acks !== -1 || allowsDuplicates) return false
     const what = `${error.message}. The cluster takes no sequence numbers for ${batch.queue}, so a retry could duplicate`
     const advice = 'See health() and the log for what it refuses, or set "idempotent": false to retry all the same'
-    const last = { error, retryCount: batch.failedAttempts, retryTime: batch.backoffMs }
+    const last = { error, retryCount: batch.retry.failedAttempts, retryTime: batch.retry.backoffMs }
     accumulator.fail(batch, exhaustion('not-deduplicated', what, advice, last))
     return true
   }
@@ -175,7 +184,7 @@ export class BatchCompleter {
     const error = retries.errorFor(errorCode, nowMs)
     if (this.#failIfUnrepeatable(batch, error)) return
     // A transaction that follows another closely is routinely asked to wait.
-    const isNews = batch.failedAttempts === 0 && errorCode !== ErrorCode.CONCURRENT_TRANSACTIONS
+    const isNews = batch.retry.failedAttempts === 0 && errorCode !== ErrorCode.CONCURRENT_TRANSACTIONS
     logger[isNews ? 'warn' : 'debug']('A batch was refused and will be tried again if its limits allow', {
       topic: batch.queue.topic.tracked.name,
       partition: batch.queue.partition,
@@ -184,15 +193,18 @@ export class BatchCompleter {
     retries.attemptFailed(batch, error, nowMs)
   }
 
-  #shrink(batch: ProducerBatch): void {
+  #shrink(batch: ProducerBatch, nowMs: number): void {
     const { topic } = batch.queue
+    const knownBytes =
+      topic.sizeRefusal !== null && nowMs < topic.sizeRefusal.untilMs ? topic.sizeRefusal.wireBytes : Infinity
+    topic.sizeRefusal = { wireBytes: Math.min(batch.wireBytes, knownBytes), untilMs: nowMs + SIZE_REFUSAL_MS }
     topic.sharedBatchBytes = Math.min(topic.sharedBatchBytes, batch.sizeBytes >> 1)
     this.#split(batch)
   }
 
   #split(batch: ProducerBatch): void {
     this.#options.observer.batchSplit()
-    this.#options.accumulator.split(batch)
+    this.#options.accumulator.splitInHalf(batch)
   }
 
   #resequence(batch: ProducerBatch, result: PartitionResult, nowMs: number): void {
@@ -248,17 +260,30 @@ function ackOf(batch: ProducerBatch, result: PartitionResult): Ack {
   }
 }
 
-function failureOf(batch: ProducerBatch, { errorCode, errorMessage, recordErrors }: PartitionResult): Failure {
+/** The entries that hold the records which the broker's reply names as bad. */
+function entriesNamedIn({ entries }: ProducerBatch, { recordErrors }: PartitionResult): Set<BatchEntry> {
+  const badIndexes = new Set(recordErrors.map(({ batchIndex }) => batchIndex))
+  const hasBadRecord = ({ index, count }: BatchEntry): boolean => {
+    for (let at = index; at < index + count; at++) if (badIndexes.has(at)) return true
+    return false
+  }
+  return new Set(entries.filter(hasBadRecord))
+}
+
+function failureOf(
+  batch: ProducerBatch,
+  { errorCode, errorMessage, recordErrors }: PartitionResult,
+  isShared = batch.entries.length > 1 || batch.whole !== null,
+): Failure {
   const said = recordErrors[0]?.batchIndexErrorMessage ?? errorMessage
   let where = `The leader of ${batch.queue} refused a batch of ${batch.wireBytes} bytes`
   if (said) where += `: ${said.slice(0, MAX_BROKER_TEXT_LENGTH)}`
   const { action, advice } = verdictOf(errorCode)
-  const isShared = batch.entries.length > 1 || batch.whole !== null
   if ((action === 'isolate' || action === 'retry-once') && isShared)
     where += ' (the bad record may be of another call in the batch)'
   const error = protocolError(errorCode)
   // The code is retriable by its kind, and this is how KafkaJS says that retrying did not help.
-  const last = { error, retryCount: batch.failedAttempts, retryTime: batch.backoffMs }
+  const last = { error, retryCount: batch.retry.failedAttempts, retryTime: batch.retry.backoffMs }
   if (action === 'retry-once') return exhaustion('retries-exhausted', `${error.message}. ${where}`, advice, last)
   return refusal(error, where, advice, errorCode === ErrorCode.PRODUCER_FENCED ? 'fenced' : null)
 }

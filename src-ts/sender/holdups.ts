@@ -4,9 +4,12 @@ import { holdup, type Holdup } from '../common/failure.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { Network } from '../network/contract.js'
 
+/** The stages that the sender itself knows of. The others follow from the leader and its connection. */
+export type OwnStage = 'memory' | 'compression' | 'paced' | null
+
 export function holdupOf(
   batch: ProducerBatch,
-  isCompressing: boolean,
+  ownStage: OwnStage,
   metadata: ProducerMetadata,
   network: Network,
   nowMs: number,
@@ -21,10 +24,12 @@ export function holdupOf(
     const held = holdup('connection', subject, broker, address)
     return { ...held, text: `${held.text}. ${network.otherCluster.text}` }
   }
-  if (batch.blockedUntilMs !== null) return holdup('memory', subject, `memory, and then for ${broker}`, address)
-  if (isCompressing) return holdup('compression', subject, `its compression, and then for ${broker}`, address)
+  if (ownStage === 'memory') return holdup('memory', subject, `memory, and then for ${broker}`, address)
+  if (ownStage === 'compression')
+    return holdup('compression', subject, `its compression, and then for ${broker}`, address)
   if (leader === undefined) return holdup('metadata', subject, broker)
   if (network.throttledUntilMs(leader.nodeId) > nowMs) return holdup('throttled', subject, broker, address)
+  if (ownStage === 'paced') return holdup('paced', subject, `its turn at ${broker}, which owes a reply`, address)
   const link = network.brokerStates().find(({ nodeId }) => nodeId === leader.nodeId)
   // Behind a request that gets no answer, the batch is as good as in flight itself.
   if (batch.isInFlight || (link?.state === 'ready' && link.inFlight > 0))

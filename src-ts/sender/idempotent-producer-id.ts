@@ -17,6 +17,7 @@ import {
 import { refusal, type Failure } from '../common/failure.js'
 import type { Scheduler } from '../common/scheduler.js'
 import type { ProducerSettings, RetryPolicy } from '../common/settings.js'
+import { ASK_FOR_SEQUENCES_AGAIN_MS } from '../common/times.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { TrackedTopic } from '../metadata/tracked-topic.js'
 import type { Network } from '../network/contract.js'
@@ -27,7 +28,6 @@ import type { ProducerIdSource } from './producer-id-source.js'
 
 const WITHOUT_SEQUENCES = 'a send whose reply is lost fails as unknown, since a retry could duplicate it'
 const MAX_EPOCH = 32767
-const ASK_AGAIN_AFTER_MS = 30_000
 
 export interface IdempotentProducerIdOptions {
   settings: Pick<ProducerSettings, 'idempotent' | 'transactionTimeoutMs' | 'retryBackoffMs'>
@@ -49,11 +49,13 @@ export class IdempotentProducerId implements ProducerIdSource {
   readonly #options: IdempotentProducerIdOptions
   #id: ProducerIdAndEpoch | null = null
   /** While the cluster refuses an id: when to ask again, and whether batches wait for that answer. */
-  #refused: { askAtMs: number; isInDoubt: boolean } | null = null
+  #refused: { askAtMs: number; mayHaveChanged: boolean } | null = null
   /** The topics whose message format has no sequences, each with when to try a sequenced batch again. */
   readonly #unsequencedTopics = new Map<TrackedTopic, number>()
   readonly #warnedOf = new WeakSet<TrackedTopic>()
   #lostConnectionsAtGrant = 0
+  /** The last epoch used under each discarded id. A wiped cluster can grant the same id again, after taking batches under it. */
+  readonly #lastEpochs = new Map<bigint, number>()
   #isAcquiring = false
   #failures = 0
 
@@ -89,13 +91,15 @@ export class IdempotentProducerId implements ProducerIdSource {
     const { settings, scheduler } = this.#options
     if (settings.idempotent === false) return 'not-idempotent'
     const refused = this.#refused
-    const mustWait = refused === null || refused.isInDoubt
+    const mustWait = refused === null || refused.mayHaveChanged
     if (!this.#isAcquiring && (mustWait || scheduler.nowMs() >= refused.askAtMs)) void this.#acquireForBatches()
     return mustWait ? 'pending' : 'not-idempotent'
   }
 
   retire(id: ProducerIdAndEpoch): void {
-    if (id === this.#id) this.#id = id.epoch < MAX_EPOCH ? { producerId: id.producerId, epoch: id.epoch + 1 } : null
+    if (id !== this.#id) return
+    if (id.epoch < MAX_EPOCH) this.#id = { producerId: id.producerId, epoch: id.epoch + 1 }
+    else this.discard()
   }
 
   release(id: ProducerIdAndEpoch): boolean {
@@ -109,6 +113,7 @@ export class IdempotentProducerId implements ProducerIdSource {
 
   /** The next batch gets a new id. */
   discard(): void {
+    if (this.#id !== null) this.#lastEpochs.set(this.#id.producerId, this.#id.epoch)
     this.#id = null
   }
 
@@ -133,7 +138,7 @@ export class IdempotentProducerId implements ProducerIdSource {
   sequencesRefused({ tracked }: QueuedTopic): boolean {
     const { settings, scheduler, logger } = this.#options
     if (settings.idempotent === true) return false
-    this.#unsequencedTopics.set(tracked, scheduler.nowMs() + ASK_AGAIN_AFTER_MS)
+    this.#unsequencedTopics.set(tracked, scheduler.nowMs() + ASK_FOR_SEQUENCES_AGAIN_MS)
     // The topic's partitions drop their sequences, and must not start from 0 again under an epoch that they have used.
     if (this.#id !== null) this.retire(this.#id)
     if (this.#warnedOf.has(tracked)) return true
@@ -145,7 +150,7 @@ export class IdempotentProducerId implements ProducerIdSource {
 
   /** Write on any topic also permits a producer id, so whoever grants the one has granted the other. */
   writeDenied(): void {
-    if (this.#refused !== null) this.#refused.isInDoubt = true
+    if (this.#refused !== null) this.#refused.mayHaveChanged = true
   }
 
   #goesUnsequenced(topic: TrackedTopic): boolean {
@@ -163,9 +168,10 @@ export class IdempotentProducerId implements ProducerIdSource {
     })
     const { errorCode, producerId, producerEpoch } = response
     if (errorCode !== 0) throw protocolError(errorCode)
-    if (producerId < 0n || producerEpoch < 0) throw protocolError(ErrorCode.UNKNOWN_SERVER_ERROR)
+    const epoch = Math.max(producerEpoch, (this.#lastEpochs.get(producerId) ?? -1) + 1)
+    if (producerId < 0n || producerEpoch < 0 || epoch > MAX_EPOCH) throw protocolError(ErrorCode.UNKNOWN_SERVER_ERROR)
     if (this.#refused !== null) logger.info('The cluster has granted a producer id, so retries are deduplicated again')
-    this.#id ??= { producerId, epoch: producerEpoch }
+    this.#id ??= { producerId, epoch }
     this.#lostConnectionsAtGrant = this.#options.network.lostConnections
     this.#refused = null
     this.#failures = 0
@@ -180,7 +186,7 @@ export class IdempotentProducerId implements ProducerIdSource {
     } catch (error) {
       if (isRefusal(error)) this.#takeRefusal(error as Error)
       else {
-        if (this.#refused?.isInDoubt !== false)
+        if (this.#refused?.mayHaveChanged !== false)
           for (const { first } of accumulator.active) first?.noteError(error as Error)
         await scheduler.sleep(retryBackoffMs(settings.retryBackoffMs, ++this.#failures, random))
       }
@@ -202,7 +208,7 @@ export class IdempotentProducerId implements ProducerIdSource {
         error: error.message,
       })
     }
-    this.#refused = { askAtMs: scheduler.nowMs() + ASK_AGAIN_AFTER_MS, isInDoubt: false }
+    this.#refused = { askAtMs: scheduler.nowMs() + ASK_FOR_SEQUENCES_AGAIN_MS, mayHaveChanged: false }
   }
 }
 

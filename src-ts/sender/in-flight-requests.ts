@@ -3,6 +3,7 @@ import type { ProducerBatch } from '../accumulator/producer-batch.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { Channel, Network } from '../network/contract.js'
 import type { ProducerObserver } from '../telemetry/contract.js'
+import { Pacer } from './pacer.js'
 
 /** Every broker takes a request of this size. Azure Event Hubs hangs up on one that is a little larger. */
 export const SAFE_REQUEST_BYTES = 1_000_000
@@ -11,13 +12,12 @@ export const HANG_UPS_TO_SPLIT = 3
 
 export class BrokerTraffic {
   inFlight = 0
-  /** How many requests have ended, with or without an answer. */
-  endedCount = 0
+  readonly pacer: Pacer
   answeredAtMs = -Infinity
   /** The largest request that the broker is known to read. */
   acceptedBytes = SAFE_REQUEST_BYTES
   /** A larger one is in flight. If the broker hangs up on it, whatever followed would be lost too, so nothing does. */
-  isProbing = false
+  isTryingLarger = false
   /** The broker has hung up on several batches that made a larger request together, so none is packed that large again. */
   refusesLarge = false
   /** The connection that was last used. */
@@ -28,43 +28,41 @@ export class BrokerTraffic {
   isCongested = false
   #hangUps = new WeakMap<ProducerBatch, number>()
 
-  /** Returns whether the request is a probe. */
-  sent(sizeBytes: number): boolean {
-    this.inFlight++
-    return (this.isProbing = sizeBytes > this.acceptedBytes)
+  constructor(maxInFlightRequests: number) {
+    this.pacer = new Pacer(maxInFlightRequests)
   }
 
-  /** A large batch that was hung up on goes alone next time, so that another hang-up can be put down to it. */
-  mustWaitToGoAlone(batch: ProducerBatch): boolean {
-    return this.inFlight > 0 && this.#hangUps.has(batch)
+  /** Returns whether the request is larger than any that the broker is known to read. */
+  sent(sizeBytes: number): boolean {
+    this.inFlight++
+    return (this.isTryingLarger = sizeBytes > this.acceptedBytes)
+  }
+
+  /** Such a batch goes alone next time, so that another hang-up can be put down to it. */
+  hasHungUpOn(batch: ProducerBatch): boolean {
+    return batch.sentCount > 0 && this.#hangUps.has(batch)
   }
 
   /** The broker has hung up on a request. Returns whether its one batch is by now taken to be too large. */
-  hungUp(batches: readonly ProducerBatch[], sizeBytes: number, wasProbe: boolean): boolean {
-    if (wasProbe && batches.length === 1) {
+  hungUp(batches: readonly ProducerBatch[], sizeBytes: number, wasLarger: boolean): boolean {
+    if (wasLarger && batches.length === 1) {
       const count = (this.#hangUps.get(batches[0]) ?? 0) + 1
       this.#hangUps.set(batches[0], count % HANG_UPS_TO_SPLIT)
       return count === HANG_UPS_TO_SPLIT
     }
-    if (wasProbe) this.refusesLarge = true
+    if (wasLarger) this.refusesLarge = true
     // The broker may have restarted with a lower limit.
     else if (sizeBytes > SAFE_REQUEST_BYTES) this.acceptedBytes = SAFE_REQUEST_BYTES
     // With no large request about, size was not the cause, and may not have been before.
-    else if (!this.isProbing) this.#hangUps = new WeakMap()
+    else if (!this.isTryingLarger) this.#hangUps = new WeakMap()
     return false
   }
 
   ended(sizeBytes: number, isAnswered: boolean, nowMs: number): void {
-    this.endedCount++
-    if (--this.inFlight === 0) this.isProbing = false
+    if (--this.inFlight === 0) this.isTryingLarger = false
     if (!isAnswered) return
     this.answeredAtMs = nowMs
     this.acceptedBytes = Math.max(this.acceptedBytes, sizeBytes)
-  }
-
-  /** Whether the broker owes no answer, or has given one since then. */
-  isResponsiveSince(sinceMs: number): boolean {
-    return this.inFlight === 0 || this.answeredAtMs > sinceMs
   }
 }
 
@@ -74,9 +72,11 @@ export class InFlightRequests {
   readonly #network: Network
   readonly #metadata: ProducerMetadata
   readonly #observer: ProducerObserver
+  readonly #maxInFlightRequests: number
   readonly #brokers = new Map<number, BrokerTraffic>()
 
-  constructor(network: Network, metadata: ProducerMetadata, observer: ProducerObserver) {
+  constructor(network: Network, metadata: ProducerMetadata, observer: ProducerObserver, maxInFlightRequests: number) {
+    this.#maxInFlightRequests = maxInFlightRequests
     this.#network = network
     this.#metadata = metadata
     this.#observer = observer
@@ -84,15 +84,20 @@ export class InFlightRequests {
 
   to(nodeId: number): BrokerTraffic {
     let traffic = this.#brokers.get(nodeId)
-    if (traffic === undefined) this.#brokers.set(nodeId, (traffic = new BrokerTraffic()))
+    if (traffic === undefined) this.#brokers.set(nodeId, (traffic = new BrokerTraffic(this.#maxInFlightRequests)))
     return traffic
+  }
+
+  /** What has been learned of each broker, by node id. */
+  get pacers(): [number, Pacer][] {
+    return Array.from(this.#brokers, ([nodeId, { pacer }]) => [nodeId, pacer])
   }
 
   /** The broker's connection, if it can take a Produce request now. */
   channelTo(nodeId: number): Channel | null {
     const traffic = this.to(nodeId)
     const last = traffic.channel
-    let channel = traffic.isProbing ? null : this.#network.channelTo(nodeId)
+    let channel = traffic.isTryingLarger ? null : this.#network.channelTo(nodeId)
     if (channel !== null && channel !== last) {
       traffic.channel = channel
       traffic.lostConnectionsBefore = this.#network.lostConnections

@@ -4,11 +4,9 @@
  */
 import type { ProducerIdAndEpoch, Stamp, Uncertainty } from '../accumulator/producer-batch.js'
 import type { Failure } from '../common/failure.js'
+import { PIPELINING_PROOF_MS } from '../common/times.js'
 import { isRecreated } from '../metadata/topic.js'
 import { ZERO_UUID } from '../protocol/messages.js'
-
-/** After this long without an acknowledgement, the leader may have forgotten the producer. */
-const PROOF_LIFETIME_MS = 60_000
 
 /** Why the partition's stamps are no good any more. It is acted on once nothing of the partition is in flight. */
 export interface Rejection {
@@ -110,7 +108,7 @@ export class PartitionSequence {
   prove(leader: number, leaderEpoch: number, realMs: number): void {
     this.#provenLeader = leader
     this.#provenLeaderEpoch = leaderEpoch
-    this.#provenUntilMs = realMs + PROOF_LIFETIME_MS
+    this.#provenUntilMs = realMs + PIPELINING_PROOF_MS
   }
 
   stopPipelining(): void {

@@ -2,7 +2,7 @@
  * One Produce request and its reply, which ends the attempt of each of its batches. Results are matched through the
  * names and ids that were sent, since metadata may have changed by then.
  */
-import type { BufferPool } from '../accumulator/buffer-pool.js'
+import type { BatchBlocks } from '../accumulator/batch-blocks.js'
 import type { QueuedTopic } from '../accumulator/partition-queue.js'
 import type { ProducerBatch } from '../accumulator/producer-batch.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
@@ -15,6 +15,7 @@ import { ErrorCode } from '../protocol/error-codes.js'
 import { Produce, ZERO_UUID, type ProduceResponse } from '../protocol/messages.js'
 import type { BatchCompleter, PartitionResult } from './complete-batch.js'
 import type { InFlightRequests } from './in-flight-requests.js'
+import type { PacedRequest } from './pacer.js'
 
 const FIRST_VERSION_WITH_TOPIC_IDS = 13
 
@@ -28,7 +29,7 @@ export interface ProduceRequestOptions {
   accumulator: RecordAccumulator
   completer: BatchCompleter
   inFlight: InFlightRequests
-  pool: BufferPool
+  blocks: BatchBlocks
   metadata: ProducerMetadata
   network: Network
   scheduler: Scheduler
@@ -50,7 +51,8 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
   /** Of the batches alone. */
   readonly #sizeBytes: number = 0
   /** Whether it is larger than any request that the broker is known to read. */
-  #isProbe = false
+  #isLarger = false
+  #paced: PacedRequest | null = null
 
   /** The batches have begun their attempt, are of different partitions, and agree on `acks` and `timeout`. */
   constructor(options: ProduceRequestOptions, channel: Channel, version: number, batches: readonly ProducerBatch[]) {
@@ -72,20 +74,22 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     }
   }
 
-  send(transactionalId: string | null): void {
+  send(transactionalId: string | null, nowMs: number): void {
     const { acks, timeoutMs } = this.#batches[0].options
     const request = { transactionalId, acks, timeoutMs, topicData: this.#topics }
-    this.#isProbe = this.#options.inFlight.to(this.#channel.nodeId).sent(this.#sizeBytes)
+    const traffic = this.#options.inFlight.to(this.#channel.nodeId)
+    this.#isLarger = traffic.sent(this.#sizeBytes)
+    this.#paced = traffic.pacer.sent(this.#sizeBytes, nowMs)
     this.#channel.send(Produce, this.#version, request, this, acks !== 0)
   }
 
   /** The response is null at `acks: 0`. */
   onResponse(response: ProduceResponse | null): void {
     const { completer, inFlight } = this.#options
-    this.#end(response !== null, (nowMs) => {
+    this.#end(response, (nowMs) => {
       if (response !== null) return this.#complete(response, nowMs)
       inFlight.lastAckAtMs = nowMs
-      for (const batch of this.#batches) if (endAttempt(batch)) completer.written(batch, nowMs)
+      for (const batch of this.#batches) if (batch.endAttempt()) completer.written(batch, nowMs)
     })
   }
 
@@ -93,21 +97,21 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     const { completer, inFlight, metadata } = this.#options
     const traffic = inFlight.to(this.#channel.nodeId)
     const isHangUp = !(error instanceof KafkaJSRequestTimeoutError)
-    const isTooLarge = isHangUp && traffic.hungUp(this.#batches, this.#sizeBytes, this.#isProbe)
+    const isTooLarge = isHangUp && traffic.hungUp(this.#batches, this.#sizeBytes, this.#isLarger)
     // Also if every batch has expired meanwhile: only an answer can tell that the cluster is back.
     metadata.requestUpdate()
-    this.#end(false, (nowMs) => {
+    this.#end(null, (nowMs) => {
       for (const batch of this.#batches)
-        if (endAttempt(batch)) completer[isTooLarge ? 'hungUp' : 'unanswered'](batch, error, nowMs)
+        if (batch.endAttempt()) completer[isTooLarge ? 'hungUp' : 'unanswered'](batch, error, nowMs)
     })
   }
 
   /** No socket will read the batches' memory again. */
   onReleased(): void {
-    const { scheduler, pool } = this.#options
+    const { scheduler, blocks } = this.#options
     scheduler.guard(() => {
       for (const batch of this.#batches) {
-        pool.readerDone(batch)
+        blocks.removeReader(batch)
         if (batch.isInFlight) continue
         // The batch's memory is free now, or the batch may get a new stamp.
         batch.queue.markChanged()
@@ -116,11 +120,13 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     })
   }
 
-  #end(isAnswered: boolean, complete: (nowMs: number) => void): void {
+  #end(response: ProduceResponse | null, complete: (nowMs: number) => void): void {
     const { scheduler, accumulator, inFlight } = this.#options
     scheduler.guard(() => {
       const nowMs = scheduler.nowMs()
-      inFlight.to(this.#channel.nodeId).ended(this.#sizeBytes, isAnswered, nowMs)
+      const traffic = inFlight.to(this.#channel.nodeId)
+      traffic.ended(this.#sizeBytes, response !== null, nowMs)
+      traffic.pacer.ended(this.#paced as PacedRequest, response?.throttleTimeMs === 0, nowMs)
       complete(nowMs)
       accumulator.report()
     })
@@ -137,7 +143,7 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
       const byPartition = results.get(topic[key])
       let hints: LeaderHint[] | null = null
       for (const { index: partition, batch } of topic.partitionData) {
-        if (!endAttempt(batch)) continue
+        if (!batch.endAttempt()) continue
         const result = byPartition?.get(partition)
         if (result === undefined) {
           completer.unanswered(batch, new KafkaJSError(`The reply of ${address} says nothing of ${batch.queue}`), nowMs)
@@ -174,10 +180,4 @@ function resultsByTopic(
 
 function isWritten({ stamp }: ProducerBatch, { errorCode }: PartitionResult): boolean {
   return errorCode === 0 || (errorCode === ErrorCode.DUPLICATE_SEQUENCE_NUMBER && stamp !== null)
-}
-
-/** Returns whether the batch still awaits an outcome. One that has expired in flight is not settled again. */
-function endAttempt(batch: ProducerBatch): boolean {
-  batch.endAttempt()
-  return !batch.isDone
 }

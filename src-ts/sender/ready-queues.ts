@@ -13,19 +13,12 @@ import type { BrokerTraffic, InFlightRequests } from './in-flight-requests.js'
 import type { Retries } from './retries.js'
 import type { Sequences } from './sequences.js'
 
-type Shelf = Set<PartitionQueue>
-
 /** The queues whose next batch could go to one broker, each set in the order in which they became so. */
 export class Outbox {
-  readonly due: Shelf = new Set()
-  readonly lingering: Shelf = new Set()
-  /**
-   * The next batch waits for memory. It may leave without, but not for a broker that has gone silent: there it would
-   * turn from certainly not written into unknown.
-   */
-  readonly blocked: Shelf = new Set()
-  /** The broker's `endedCount` when the blocked queues were last looked at. */
-  seenEndedCount = 0
+  readonly due = new Set<PartitionQueue>()
+  readonly lingering = new Set<PartitionQueue>()
+  /** Whether the last poll left the due batches here at the pacer's word. */
+  isPaced = false
 
   constructor(
     readonly nodeId: number,
@@ -46,10 +39,9 @@ export interface ReadyQueuesOptions {
 export class ReadyQueues {
   readonly outboxes = new Map<number, Outbox>()
   /** The queues that lack a leader, or whose oldest batch has met an error. */
-  readonly troubled: Shelf = new Set()
-  readonly leaderless: Shelf = new Set()
+  readonly troubled = new Set<PartitionQueue>()
+  readonly leaderless = new Set<PartitionQueue>()
   readonly #options: ReadyQueuesOptions
-  readonly #shelves = new WeakMap<PartitionQueue, Shelf | null>()
   readonly #deadlines = new Deadlines<PartitionQueue>()
   #nowMs = NaN
   #realMs = NaN
@@ -59,8 +51,9 @@ export class ReadyQueues {
   }
 
   get nextAtMs(): number {
-    if (this.#options.accumulator.active.size === 0) this.#deadlines.clear()
-    return this.#deadlines.nextAtMs
+    const { active, overflow } = this.#options.accumulator
+    if (active.size === 0) this.#deadlines.clear()
+    return Math.min(this.#deadlines.nextAtMs, overflow.nextAtMs)
   }
 
   /** Brings the outboxes up to date. `realMs` includes the time in which the process was stalled. */
@@ -69,60 +62,50 @@ export class ReadyQueues {
     this.#nowMs = nowMs
     this.#realMs = realMs
     for (let queue; (queue = this.#deadlines.takeDue(nowMs)) !== null;) queue.markChanged()
-    if (accumulator.blocked.size > 0) for (const outbox of this.outboxes.values()) this.#recheckBlocked(outbox)
     do {
-      accumulator.applyWithdrawals()
+      accumulator.rebuildBatches()
       const changed = accumulator.takeChanged()
-      for (const queue of changed) this.#deadlines.add(queue, retries.expire(queue, nowMs))
-      accumulator.admitBlocked(nowMs)
-      for (const queue of changed) this.#file(queue)
+      for (const queue of changed) if (queue.length > 0) this.#deadlines.add(queue, retries.expire(queue, nowMs))
+      retries.expireOverflow(nowMs)
+      for (const queue of changed) this.#classify(queue)
     } while (accumulator.hasChanges)
   }
 
-  /** The batch that a queue in this outbox would send. If that no longer holds, the queue is to be filed anew. */
+  /** The batch that a queue in this outbox would send. If it has none any more, the queue is looked at anew. */
   batchOf(queue: PartitionQueue, outbox: Outbox): ProducerBatch | null {
     const batch = queue.leader?.leader === outbox.nodeId ? this.#nextBatch(queue) : null
-    if (batch !== null && !isHeldBack(batch, outbox)) return batch
+    if (batch !== null) return batch
     this.remove(queue)
     queue.markChanged()
     return null
   }
 
   remove(queue: PartitionQueue): void {
-    this.#shelve(queue, null)
+    moveTo(queue, null)
   }
 
-  #recheckBlocked(outbox: Outbox): void {
-    if (outbox.seenEndedCount === outbox.traffic.endedCount) return
-    outbox.seenEndedCount = outbox.traffic.endedCount
-    for (const queue of outbox.blocked) queue.markChanged()
-  }
-
-  #file(queue: PartitionQueue): void {
-    const { accumulator, compressor, metadata, retries } = this.#options
+  #classify(queue: PartitionQueue): void {
+    const { accumulator, compressor, metadata } = this.#options
     const { tracked } = queue.topic
-    if (queue.firstBlocked !== null) this.#deadlines.add(queue, retries.expireBlocked(queue, this.#nowMs))
     if (queue.length > 0) metadata.touch(tracked, this.#nowMs)
     const partitionCount = tracked.metadata?.partitions.length ?? Infinity
     if (queue.length > 0 && queue.partition >= partitionCount) {
       accumulator.failBatches(vanished(queue, partitionCount), (batch) => !batch.isInFlight, [queue])
     }
-    this.#shelve(queue, queue.length === 0 ? null : this.#shelfFor(queue))
+    moveTo(queue, queue.length === 0 ? null : this.#setFor(queue))
     if (queue.length > 0 && queue.isTroubled) this.troubled.add(queue)
     else if (this.troubled.size > 0) this.troubled.delete(queue)
     if (queue.length > 1) compressor.sealAhead(queue)
   }
 
-  #shelfFor(queue: PartitionQueue): Shelf | null {
+  #setFor(queue: PartitionQueue): Set<PartitionQueue> | null {
     const { leader } = queue
     if (leader === null) return this.leaderless
     const batch = this.#nextBatch(queue)
     if (batch === null) return null
     const outbox = this.#outboxOf(leader.leader)
-    if (isHeldBack(batch, outbox)) return outbox.blocked
     const { lingerMs } = this.#options
-    const isFull = batch.state !== 'open' || batch.sizeBytes >= queue.topic.sharedBatchBytes
-    if (lingerMs === 0 || isFull || batch.createdAtMs + lingerMs <= this.#nowMs) return outbox.due
+    if (lingerMs === 0 || !canGrow(batch) || batch.createdAtMs + lingerMs <= this.#nowMs) return outbox.due
     this.#deadlines.add(queue, batch.createdAtMs + lingerMs)
     return outbox.lingering
   }
@@ -132,17 +115,9 @@ export class ReadyQueues {
     const { leader } = queue
     const batch = leader && sequences.nextBatch(queue, leader, this.#realMs)
     if (leader === null || batch === null || compressor.holds(batch)) return null
-    if (batch.retryAtMs <= this.#nowMs || leader.leaderEpoch > batch.leaderEpoch) return batch
-    this.#deadlines.add(queue, batch.retryAtMs)
+    if (batch.retry.retryAtMs <= this.#nowMs || leader.leaderEpoch > batch.leaderEpoch) return batch
+    this.#deadlines.add(queue, batch.retry.retryAtMs)
     return null
-  }
-
-  /** A queue that stays on its shelf keeps its place there. */
-  #shelve(queue: PartitionQueue, shelf: Shelf | null): void {
-    const before = this.#shelves.get(queue) ?? null
-    if (before === shelf) return
-    before?.delete(queue)
-    this.#shelves.set(queue, shelf && shelf.add(queue))
   }
 
   #outboxOf(nodeId: number): Outbox {
@@ -153,8 +128,16 @@ export class ReadyQueues {
   }
 }
 
-function isHeldBack(batch: ProducerBatch, { traffic }: Outbox): boolean {
-  return batch.blockedUntilMs !== null && !traffic.isResponsiveSince(batch.createdAtMs)
+/** Whether waiting could add records to the batch. A retry cannot grow, and nor can a full batch. */
+export function canGrow({ phase, sizeBytes, queue }: ProducerBatch): boolean {
+  return phase === 'open' && sizeBytes < queue.topic.sharedBatchBytes
+}
+
+/** A queue that stays in its set keeps its place there. */
+function moveTo(queue: PartitionQueue, set: Set<PartitionQueue> | null): void {
+  if (queue.readySet === set) return
+  queue.readySet?.delete(queue)
+  queue.readySet = set && set.add(queue)
 }
 
 /** The records are not placed anew: a key would land on another partition than its earlier records did. */

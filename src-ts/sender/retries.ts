@@ -6,20 +6,22 @@ import { policyBackoffMs, retryBackoffMs } from '../common/backoff.js'
 import { isRetriable, KafkaJSError } from '../common/errors.js'
 import { bufferFull, exhaustion, refusal, type Failure, type Holdup } from '../common/failure.js'
 import type { ProducerSettings } from '../common/settings.js'
+import { MAX_BATCH_OPEN_MS } from '../common/times.js'
 import { protocolError } from '../protocol/error-codes.js'
 import type { ProducerObserver } from '../telemetry/contract.js'
+import type { OwnStage } from './holdups.js'
 
 type ProtocolError = ReturnType<typeof protocolError>
 
-/** Records share their batch's deadline, so one that joined an old batch would have little time left. */
-const MAX_OPEN_MS = 1000
+/** Calls share a batch above `bufferMemory`, and so its deadline, only within this part of `maxBlockMs`. */
+const OVERFLOW_OPEN_PART = 1 / 100
 
 export interface RetriesOptions {
   settings: ProducerSettings
   accumulator: RecordAccumulator
   observer: ProducerObserver
   random(): number
-  holdupOf(batch: ProducerBatch): Holdup
+  holdupOf(batch: ProducerBatch, stage?: OwnStage): Holdup
 }
 
 export class Retries {
@@ -41,7 +43,7 @@ export class Retries {
   attemptFailed(batch: ProducerBatch, error: Error, nowMs: number): void {
     const { settings, random, accumulator, observer } = this.#options
     const { retry, retriesAreCapped, deliveryRetries } = settings
-    const attempts = batch.failedAttempts + 1
+    const attempts = batch.retry.failedAttempts + 1
     if (retriesAreCapped && attempts > retry.retries) {
       return accumulator.fail(batch, this.#outOfRetries(batch, error, 'retry.retries', retry.retries))
     }
@@ -62,9 +64,9 @@ export class Retries {
       const failure = refusal(error, `Could not send to ${queue}`, "Check this client's access to the cluster")
       return accumulator.failBatches(failure, (batch) => !batch.isInFlight, [queue])
     }
-    for (const batch of queue.batches) {
+    for (const batch of queue.toArray()) {
       if (batch.isInFlight || batch.ack !== null || batch.isDone) continue
-      const counts = settings.retriesAreCapped && batch.retryAtMs <= nowMs && batch.blockedUntilMs === null
+      const counts = settings.retriesAreCapped && batch.retry.retryAtMs <= nowMs && !accumulator.isOverflow(batch)
       if (counts) this.attemptFailed(batch, error, nowMs)
       else batch.noteError(error)
     }
@@ -72,47 +74,52 @@ export class Retries {
 
   /** Fails the batches whose time is up, in flight or not, and returns when the queue next needs a look. */
   expire(queue: PartitionQueue, nowMs: number): number {
-    const { deliveryTimeoutMs, lingerMs } = this.#options.settings
+    const { deliveryTimeoutMs, lingerMs, maxBlockMs } = this.#options.settings
     let nextAtMs = Infinity
-    for (let batch = queue.first; batch !== null && batch !== queue.firstBlocked; batch = queue.first) {
+    for (let batch = queue.first; batch !== null; batch = queue.first) {
       if ((nextAtMs = batch.createdAtMs + deliveryTimeoutMs) > nowMs) break
       nextAtMs = Infinity
       this.#expireDelivery(batch)
     }
     const { openBatch } = queue
     if (openBatch !== null) {
-      const closesAtMs = openBatch.createdAtMs + lingerMs + MAX_OPEN_MS
+      const isOverflow = this.#options.accumulator.overflow.has(openBatch)
+      const openMs = Math.min(lingerMs + MAX_BATCH_OPEN_MS, isOverflow ? maxBlockMs * OVERFLOW_OPEN_PART : Infinity)
+      const closesAtMs = openBatch.createdAtMs + openMs
       if (closesAtMs <= nowMs) openBatch.close()
       else nextAtMs = Math.min(nextAtMs, closesAtMs)
     }
     return nextAtMs
   }
 
-  /** The same for batches that wait for memory. Those that expired just now may have made room, so this comes later. */
-  expireBlocked(queue: PartitionQueue, nowMs: number): number {
+  /**
+   * Fails the batches above `bufferMemory` whose `maxBlockMs` is up, unless room has come free or their partition is
+   * moving. Batches that expired just now may have made room, so this comes after `expire`.
+   */
+  expireOverflow(nowMs: number): void {
     const { settings, accumulator, observer, holdupOf } = this.#options
-    for (let batch = queue.firstBlocked; batch !== null; batch = queue.firstBlocked) {
-      const deadlineMs = batch.blockedUntilMs as number
-      if (deadlineMs > nowMs) return deadlineMs
-      const holdup = holdupOf(batch)
+    for (let batch; (batch = accumulator.overflow.takeDue(nowMs)) !== null;) {
+      const { queue, createdAtMs, entries } = batch
+      observer.waited('bufferpool-wait', (nowMs - createdAtMs) * entries.length)
+      const restBytes = queue.topic.memory.heldBytes - batch.heldBytes
+      if (restBytes < settings.bufferMemory || queue.progressAtMs > createdAtMs) continue
+      const holdup = holdupOf(batch, 'memory')
       const limits = `"bufferMemory" (${settings.bufferMemory}) within "maxBlockMs" (${settings.maxBlockMs} ms)`
-      observer.waited('bufferpool-wait', (nowMs - batch.createdAtMs) * batch.entries.length)
-      observer.bufferExhausted(batch.entries.length)
+      observer.bufferExhausted(entries.length)
       accumulator.fail(batch, { ...bufferFull(`no room came free in ${limits}. ${holdup.text}`), holdup })
     }
-    return Infinity
   }
 
   #expireDelivery(batch: ProducerBatch): void {
     const { settings, accumulator, holdupOf } = this.#options
     const holdup = holdupOf(batch)
     let what = `A batch for ${batch.queue} expired after ${settings.deliveryTimeoutMs} ms. ${holdup.text}`
-    const error = batch.lastError ?? new KafkaJSError(what)
-    if (batch.lastError !== null) what += `. The last error was: ${batch.lastError.message}`
+    const error = batch.retry.lastError ?? new KafkaJSError(what)
+    if (batch.retry.lastError !== null) what += `. The last error was: ${batch.retry.lastError.message}`
     const last = {
       error: isRetriable(error) ? error : new KafkaJSError(error, { cause: error }),
-      retryCount: batch.failedAttempts,
-      retryTime: batch.backoffMs,
+      retryCount: batch.retry.failedAttempts,
+      retryTime: batch.retry.backoffMs,
     }
     const advice = 'Check the health of the cluster, or allow a longer "deliveryTimeoutMs"'
     accumulator.fail(batch, { ...exhaustion('delivery-timeout', what, advice, last), holdup })
@@ -121,7 +128,7 @@ export class Retries {
   #outOfRetries(batch: ProducerBatch, error: Error, option: string, retryCount: number): Failure {
     const what = `${error.message}. Gave up on ${batch.queue} after ${retryCount + 1} attempts`
     const advice = `Raise "${option}", or leave it unset to keep trying until "deliveryTimeoutMs"`
-    const last = { error, retryCount, retryTime: batch.backoffMs }
+    const last = { error, retryCount, retryTime: batch.retry.backoffMs }
     return { ...exhaustion('retries-exhausted', what, advice, last), holdup: this.#options.holdupOf(batch) }
   }
 }

@@ -1,12 +1,13 @@
 /**
  * Sends one accumulator's batches: expire, choose, pack, send. A batch is taken only when its broker's connection has
- * room, so it keeps growing while the broker is busy; and the partition that has waited longest goes first.
+ * room and its pacer agrees, so it keeps growing while the broker is busy; and the partition that has waited longest goes first.
  */
 import type { Logger } from '../../index.js'
-import type { BufferPool } from '../accumulator/buffer-pool.js'
+import type { BatchBlocks } from '../accumulator/batch-blocks.js'
 import { Compressor, type UserCodec } from '../accumulator/compressor.js'
 import type { ProducerBatch } from '../accumulator/producer-batch.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
+import type { Slab } from '../accumulator/slab.js'
 import { refusal, thrownFailure, type Holdup } from '../common/failure.js'
 import type { Runtime } from '../common/runtime.js'
 import type { Scheduler } from '../common/scheduler.js'
@@ -18,10 +19,11 @@ import { ErrorCode, protocolError } from '../protocol/error-codes.js'
 import { Produce } from '../protocol/messages.js'
 import type { ProducerObserver } from '../telemetry/contract.js'
 import { BatchCompleter } from './complete-batch.js'
-import { holdupOf } from './holdups.js'
-import { SAFE_REQUEST_BYTES, type InFlightRequests } from './in-flight-requests.js'
+import { holdupOf, type OwnStage } from './holdups.js'
+import { SAFE_REQUEST_BYTES, type BrokerTraffic, type InFlightRequests } from './in-flight-requests.js'
+import { LARGE_REQUEST_BYTES } from './pacer.js'
 import { ProduceRequest, produceVersion, type ProduceRequestOptions } from './produce-request.js'
-import { ReadyQueues, type Outbox } from './ready-queues.js'
+import { canGrow, ReadyQueues, type Outbox } from './ready-queues.js'
 import { Retries } from './retries.js'
 import { baseSequenceOf } from './partition-sequence.js'
 import type { Sequences } from './sequences.js'
@@ -38,7 +40,8 @@ const INCOMPLETE_BATCH = 'A send was cut short while its record was being added,
 export interface SenderOptions {
   accumulator: RecordAccumulator
   sequences: Sequences
-  pool: BufferPool
+  blocks: BatchBlocks
+  slab: Slab
   inFlight: InFlightRequests
   metadata: ProducerMetadata
   network: Network
@@ -63,19 +66,28 @@ export class Sender {
   #realMs = NaN
 
   constructor(options: SenderOptions) {
-    const { compressionLevel, lingerMs } = options.settings
-    const compressor = new Compressor({ ...options, compressionLevel, wake: options.scheduler.wake })
-    const retries = new Retries({ ...options, holdupOf: this.holdupOf })
-    this.accumulator = options.accumulator
-    this.sequences = options.sequences
+    const { accumulator, sequences, blocks, slab, inFlight, metadata, network, scheduler, runtime } = options
+    const { settings, observer, logger, random, userCodec } = options
+    const { compressionLevel, lingerMs } = settings
+    const compressor = new Compressor({ accumulator, blocks, slab, compressionLevel, userCodec, wake: scheduler.wake })
+    const retries = new Retries({ accumulator, settings, observer, random, holdupOf: this.holdupOf })
+    const allowsDuplicates = settings.idempotent === false
+    const completer = new BatchCompleter({
+      accumulator,
+      sequences,
+      retries,
+      metadata,
+      observer,
+      logger,
+      allowsDuplicates,
+    })
+    this.accumulator = accumulator
+    this.sequences = sequences
     this.#options = options
     this.#compressor = compressor
     this.#retries = retries
-    this.#ready = new ReadyQueues({ ...options, compressor, retries, lingerMs })
-    this.#requestOptions = {
-      ...options,
-      completer: new BatchCompleter({ ...options, retries, allowsDuplicates: options.settings.idempotent === false }),
-    }
+    this.#ready = new ReadyQueues({ accumulator, compressor, sequences, retries, metadata, inFlight, lingerMs })
+    this.#requestOptions = { accumulator, completer, inFlight, blocks, metadata, network, scheduler, runtime }
   }
 
   /** Whether a batch has failed an attempt, has no leader or cannot reach it, and is still being tried. */
@@ -84,24 +96,30 @@ export class Sender {
     return false
   }
 
-  readonly holdupOf = (batch: ProducerBatch): Holdup => {
+  readonly holdupOf = (batch: ProducerBatch, stage = this.#ownStageOf(batch)): Holdup => {
     const { metadata, network, scheduler } = this.#options
-    return holdupOf(batch, this.#compressor.holds(batch), metadata, network, scheduler.nowMs())
+    return holdupOf(batch, stage, metadata, network, scheduler.nowMs())
   }
 
-  /** Sends what is ready, and returns when time alone makes more of it ready or overdue. It runs no callback of a call. */
-  poll(nowMs: number, ignoresLinger: boolean): number {
+  /**
+   * Sends what is ready, and returns when time alone makes more of it ready or overdue. It runs no callback of a call.
+   * While `isUrgent`, someone waits for the batches to be gone, so none lingers or is paced.
+   */
+  poll(nowMs: number, isUrgent: boolean): number {
     const { accumulator } = this
     const ready = this.#ready
+    let pacedUntilMs = Infinity
     if (accumulator.active.size > 0 || accumulator.hasChanges) {
       this.#realMs = this.#options.runtime.monotonicMs()
       do {
         ready.update(nowMs, this.#realMs)
-        for (const outbox of ready.outboxes.values()) this.#drain(outbox, nowMs, ignoresLinger)
+        pacedUntilMs = Infinity
+        for (const outbox of ready.outboxes.values())
+          pacedUntilMs = Math.min(pacedUntilMs, this.#drain(outbox, nowMs, isUrgent))
       } while (accumulator.hasChanges)
       if (ready.leaderless.size > 0) this.#options.metadata.requestUpdate()
     }
-    return ready.nextAtMs
+    return Math.min(ready.nextAtMs, pacedUntilMs)
   }
 
   /** No connection could be made to this broker, or with null to any. */
@@ -123,44 +141,89 @@ export class Sender {
     }
   }
 
-  /** A batch that is due takes the others for its broker along, lingering or not. */
-  #drain(outbox: Outbox, nowMs: number, ignoresLinger: boolean): void {
-    while (outbox.due.size > 0 || (ignoresLinger && outbox.lingering.size > 0)) {
-      const channel = this.#options.inFlight.channelTo(outbox.nodeId)
-      if (channel === null) return
-      const batches = this.#pack(outbox, nowMs)
-      if (batches === null) return
-      if (batches.length > 0) this.#send(channel, batches, nowMs)
-      // The partitions that have just been served may have more, and then go after those that still wait.
-      if (this.accumulator.hasChanges) return
-    }
+  #ownStageOf(batch: ProducerBatch): OwnStage {
+    if (this.accumulator.isOverflow(batch)) return 'memory'
+    if (this.#compressor.holds(batch)) return 'compression'
+    const outbox = this.#ready.outboxes.get(batch.queue.leader?.leader ?? -1)
+    return outbox?.isPaced === true && batch.queue.readySet === outbox.due && !batch.isInFlight ? 'paced' : null
   }
 
-  /** Takes sealed batches out of the outbox until the request is full. The first is taken whatever its size. Null if nothing may go yet. */
+  /** A batch that is due takes the others for its broker along, lingering or not. Returns when pacing ends, if by time. */
+  #drain(outbox: Outbox, nowMs: number, isUrgent: boolean): number {
+    const { inFlight, settings } = this.#options
+    outbox.isPaced = false
+    while (outbox.due.size > 0 || (isUrgent && outbox.lingering.size > 0)) {
+      const channel = inFlight.channelTo(outbox.nodeId)
+      if (channel === null) break
+      const pacedUntilMs = isUrgent || settings.lingerMs > 0 ? nowMs : outbox.traffic.pacer.nextRequestAtMs(nowMs)
+      outbox.isPaced = pacedUntilMs > nowMs && this.#isWorthGrowing(outbox)
+      if (outbox.isPaced) return pacedUntilMs
+      const batches = this.#pack(outbox, nowMs)
+      if (batches === null) break
+      if (batches.length > 0) this.#send(channel, batches, nowMs)
+      // The partitions that have just been served may have more, and then go after those that still wait.
+      if (this.accumulator.hasChanges) break
+    }
+    return Infinity
+  }
+
+  /** Whether the request would be small, with no full batch and no retry in it. */
+  #isWorthGrowing(outbox: Outbox): boolean {
+    let sizeBytes = 0
+    for (const queue of outbox.due) {
+      const batch = this.#ready.batchOf(queue, outbox)
+      if (batch !== null && (!canGrow(batch) || (sizeBytes += batch.sizeBytes) >= LARGE_REQUEST_BYTES)) return false
+    }
+    return true
+  }
+
+  /**
+   * Takes sealed batches out of the outbox until the request is full. The first is taken whatever its size. Returns
+   * null if that first batch must wait for the broker to answer.
+   */
   #pack(outbox: Outbox, nowMs: number): ProducerBatch[] | null {
     const batches: ProducerBatch[] = []
-    const { refusesLarge, acceptedBytes } = outbox.traffic
+    const { traffic } = outbox
     const maxBytes = this.#options.settings.maxRequestSize ?? SAFE_REQUEST_BYTES
-    let roomBytes = (refusesLarge ? Math.min(maxBytes, acceptedBytes) : maxBytes) - REQUEST_OVERHEAD_BYTES
-    for (const queues of [outbox.due, outbox.lingering]) {
+    let roomBytes =
+      (traffic.refusesLarge ? Math.min(maxBytes, traffic.acceptedBytes) : maxBytes) - REQUEST_OVERHEAD_BYTES
+    for (let queues = outbox.due; ; queues = outbox.lingering) {
       for (const queue of queues) {
         const batch = this.#ready.batchOf(queue, outbox)
         if (batch === null || (batches.length > 0 && !mayShareRequest(batches[0], batch))) continue
-        if (outbox.traffic.mustWaitToGoAlone(batch)) return batches.length > 0 ? batches : null
+        if (this.#mustAwaitAnswer(batch, traffic)) return batches.length > 0 ? batches : null
         // Sealing would stop the batch from growing, so an uncompressed one is measured first.
         const overheadBytes = BATCH_OVERHEAD_BYTES + queue.topic.tracked.name.length
         const leastBytes = overheadBytes + (batch.options.compression === 0 ? batch.sizeBytes : 0)
         if (batches.length > 0 && leastBytes > roomBytes) return batches
-        if (batch.blockedUntilMs !== null) this.accumulator.unblock(batch, nowMs)
-        if (this.#compressor.seal(batch)) {
+        if (this.#prepare(batch, nowMs)) {
           roomBytes -= overheadBytes + batch.wireBytes
           if (batches.length > 0 && roomBytes < 0) return batches
           batches.push(batch)
         }
         this.#ready.remove(queue)
       }
+      if (queues === outbox.lingering || outbox.lingering.size === 0) return batches
     }
-    return batches
+  }
+
+  /** A batch above `bufferMemory` does not go to a broker that has gone silent: it would turn from not written into unknown. */
+  #mustAwaitAnswer(batch: ProducerBatch, traffic: BrokerTraffic): boolean {
+    if (traffic.inFlight === 0) return false
+    const isSilent = traffic.answeredAtMs <= batch.createdAtMs
+    return (isSilent && this.accumulator.isOverflow(batch)) || traffic.hasHungUpOn(batch)
+  }
+
+  /** Returns whether the batch can be sent now. If not, its queue is marked as changed when it is worth asking again. */
+  #prepare(batch: ProducerBatch, nowMs: number): boolean {
+    if (this.accumulator.rebuild(batch) || !this.#compressor.seal(batch)) return false
+    const refused = batch.queue.topic.sizeRefusal
+    if (refused === null || batch.wireBytes < refused.wireBytes || nowMs >= refused.untilMs) return true
+    // The broker would refuse this batch too, so it is halved without being sent.
+    if (batch.recordCount === 1 || batch.sentCount > 0 || batch.mayBeWritten) return true
+    this.#options.observer.batchSplit()
+    this.accumulator.splitInHalf(batch)
+    return false
   }
 
   #send(channel: Channel, packed: ProducerBatch[], nowMs: number): void {
@@ -169,7 +232,7 @@ export class Sender {
     const batches = packed.filter((batch) => this.#isSupported(batch, version, channel) && this.#launch(batch, nowMs))
     if (batches.length === 0) return
     source.batchSent?.()
-    new ProduceRequest(this.#requestOptions, channel, version, batches).send(source.transactionalId)
+    new ProduceRequest(this.#requestOptions, channel, version, batches).send(source.transactionalId, nowMs)
     this.#options.observer.produceSent(batches.reduce((count, { recordCount }) => count + recordCount, 0))
   }
 
@@ -189,16 +252,21 @@ export class Sender {
       // The last guard against acknowledging a record that is not there, as when a caller's stack ran out in mid-append.
       if (bytes.readInt32BE(RECORD_COUNT_OFFSET) !== batch.recordCount) throw new RangeError(INCOMPLETE_BATCH)
       batch.beginAttempt(bytes, queue.leader?.leaderEpoch ?? -1, nowMs)
+      this.#options.blocks.addReader(batch)
     } catch (error) {
       this.accumulator.fail(batch, thrownFailure(error))
       return false
+    }
+    if (this.accumulator.overflow.has(batch)) {
+      this.accumulator.overflow.remove(batch)
+      this.#options.observer.waited('bufferpool-wait', (nowMs - batch.createdAtMs) * batch.entries.length)
     }
     if (batch.next !== null) queue.markChanged()
     return true
   }
 
   #stamp(batch: ProducerBatch): Buffer {
-    const { store } = this.#options.pool
+    const { store } = this.#options.blocks
     this.sequences.stamp(batch, this.#realMs)
     const { stamp, handle } = batch
     if (stamp === null) return store.stamp(handle, -1n, -1, -1, false)

@@ -33,11 +33,11 @@ export class Sequences {
   constructor(accumulator: RecordAccumulator, source: ProducerIdSource) {
     this.#accumulator = accumulator
     this.source = source
-    accumulator.onFailure(({ queue, stamp, isSequenceProven, mayBeWritten }) => {
+    accumulator.onFailure(({ queue, stamp, split, mayBeWritten }) => {
       if (stamp === null) return
       this.of(queue).failed(stamp)
       // The broker waits for a sequence that will never come, so it has taken none of the later ones, and never will.
-      if (isSequenceProven && !mayBeWritten) {
+      if (split === 'expected' && !mayBeWritten) {
         for (const later of stampedOf(queue)) if ((later.stamp as Stamp).position > stamp.position) later.ruleOut()
       }
     })
@@ -63,10 +63,7 @@ export class Sequences {
     if (inFlight === 0) this.#repair(queue, sequence)
     else if (!sequence.allowsPipelining(leader.leader, leader.leaderEpoch, realMs)) return null
 
-    let batch = behindThoseInFlight(queue)
-    for (; batch !== null && batch.withdrawals !== null && !batch.isFrozen; batch = behindThoseInFlight(queue)) {
-      if (!this.#accumulator.applyWithdrawalsTo(batch)) return null
-    }
+    const batch = behindThoseInFlight(queue)
     if (batch === null) return null
     if (batch.isFrozen || batch.options.acks !== -1) return inFlight === 0 ? batch : null
     // A new stamp changes bytes that a socket may still hold from the attempt under the old stamp.

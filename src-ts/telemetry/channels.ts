@@ -46,10 +46,6 @@ export function isSendTraced(): boolean {
   return isHeard(sendChannel)
 }
 
-export function traceSend<T>(context: SendContext, run: () => Promise<T>): Promise<T> {
-  return sendChannel.tracePromise(run, context) as Promise<T>
-}
-
 /** Publishes one producer's requests, in the order of events that `traceCallback` has. */
 export class RequestTracer {
   private readonly inFlight = new Map<RequestInfo, RequestContext>()

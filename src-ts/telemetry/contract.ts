@@ -41,6 +41,8 @@ export type Wait =
 /** The producer at this moment. `waitingCalls` and `oldestRecordAgeMs` take a scan, and are computed when read. */
 export interface Gauges {
   connected: boolean
+  /** While a background `connect()` has yet to succeed: what is in its way, as far as that is known. */
+  connecting: string | null
   /** Fenced, or otherwise unable to send until it is replaced. */
   fatalError: Error | null
   clusterMismatch: ClusterMismatch | null
@@ -59,4 +61,6 @@ export interface Gauges {
   oldestRecordAgeMs: number
   metadataAgeMs: number
   brokers: BrokerState[]
+  /** What each broker's pacer has learned, by node id. */
+  pacers: [number, { roundTripMs: number; serviceMs: number; window: number }][]
 }

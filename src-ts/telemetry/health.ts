@@ -6,6 +6,7 @@ export function judge(gauges: Gauges): Pick<ProducerHealth, 'status' | 'reasons'
   if (!gauges.connected) return { status: 'closed', reasons: ['not-connected'] }
 
   const down: string[] = []
+  if (gauges.connecting) down.push('connecting')
   if (gauges.fatalError !== null) down.push('fenced')
   if (gauges.clusterMismatch) down.push('other-cluster')
   const { brokers } = gauges
@@ -29,6 +30,7 @@ export function healthOf(gauges: Gauges): ProducerHealth {
   return {
     ...judge(gauges),
     ...(gauges.clusterMismatch && { clusterMismatch: gauges.clusterMismatch }),
+    ...(gauges.connecting && { connectError: gauges.connecting }),
     core: gauges.core,
     bufferedBytes: gauges.bufferedBytes,
     oldestRecordAgeMs: gauges.oldestRecordAgeMs,

@@ -114,10 +114,16 @@ export class Metrics {
       name,
       { ...sensors.read(nowMs), 'compression-rate': sensors.compression.read(nowMs).avg },
     ])
+    const pacers = new Map(gauges.pacers)
+    const nodes = [...this.nodes].map(([nodeId, sensors]) => {
+      const { roundTripMs = 0, serviceMs = 0, window = 0 } = pacers.get(nodeId) ?? {}
+      const learned = { 'pacer-round-trip-time': roundTripMs, 'pacer-service-time': serviceMs, 'pacer-window': window }
+      return [nodeId, { ...sensors.read(nowMs), ...learned }]
+    })
     return {
       producer: { ...this.readRecords(nowMs), ...this.readMemory(nowMs, gauges), ...this.readNetwork(nowMs, gauges) },
       topics: Object.fromEntries(topics),
-      nodes: Object.fromEntries([...this.nodes].map(([nodeId, sensors]) => [nodeId, sensors.read(nowMs)])),
+      nodes: Object.fromEntries(nodes),
     }
   }
 

@@ -47,7 +47,7 @@ function endSpan(span: otel.Span, result: MessageResult | undefined, broker: Bro
     if (partition !== undefined) span.setAttribute('messaging.destination.partition.id', String(partition))
     if (offset !== undefined) span.setAttribute('messaging.kafka.offset', Number(offset))
     if (broker !== null) span.setAttribute('server.address', broker.host).setAttribute('server.port', broker.port)
-    // The status has no description, since a validation error may quote the message.
+    // The status has no description, since an error from the user's own hooks may quote the message.
     if (errorType) span.setAttribute('error.type', errorType).setStatus({ code: otel.SpanStatusCode.ERROR })
   }
   span.end()

@@ -1,16 +1,18 @@
-/** The producer's budgets, which it does not expose: each is seen when something is first measured against it. */
-import { Budget } from '../../../src-ts/accumulator/budget.js'
+/** The producer's count of held bytes, which it does not expose: each is seen when a call first asks it for room. */
+import assert from 'node:assert/strict'
+import { ProducerMemory } from '../../../src-ts/accumulator/producer-memory.js'
 
-const seen = new Set<Budget>()
-const { fits } = Budget.prototype
-Budget.prototype.fits = function (recordBytes, overheadBytes) {
+const seen = new Set<ProducerMemory>()
+const { hadRoomBefore } = ProducerMemory.prototype
+ProducerMemory.prototype.hadRoomBefore = function (ownBytes) {
   seen.add(this)
-  return fits.call(this, recordBytes, overheadBytes)
+  return hadRoomBefore.call(this, ownBytes)
 }
 
-/** Those seen since the last call that are still charged, or that got back more than they were charged. */
-export function takeUnbalancedBudgets(): string[] {
-  const unbalanced = [...seen].filter(({ heldBytes, recordBytes }) => heldBytes !== 0 || recordBytes !== 0)
+/** Those seen since the last call that still count something, or that got back more than they were given. */
+export function takeUnbalancedBudgets(hasSent: boolean): string[] {
+  assert(seen.size > 0 || !hasSent, 'Records were sent, but no count of memory was seen: this check watches nothing')
+  const unbalanced = [...seen].filter(({ heldBytes }) => heldBytes !== 0)
   seen.clear()
-  return unbalanced.map(({ kind, heldBytes, recordBytes }) => `${kind}: ${heldBytes} held, ${recordBytes} of records`)
+  return unbalanced.map(({ heldBytes }) => `${heldBytes} bytes held`)
 }

@@ -2,7 +2,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import type { Interceptor, Partitioner, Receipt, SendFailure } from '../../../index.js'
 import { Partitioners } from '../../../src-ts/partitioners/index.js'
-import { Serializers } from '../../../src-ts/send/serializers.js'
+import { Serializers } from '../../../src-ts/calls/built-in-serializers.js'
 import { makeRandomCall } from './calls.js'
 import type { Call, Entry } from './ledger.js'
 import type { Plan } from './plan.js'

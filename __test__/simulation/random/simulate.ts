@@ -41,7 +41,7 @@ export async function simulate(seed: number, print?: (line: string) => void): Pr
   } finally {
     process.off('unhandledRejection', onStray).off('uncaughtException', onStray)
     tracer?.stop()
-    takeUnbalancedBudgets()
+    takeUnbalancedBudgets(false)
     scene.hooks.stop()
     scene.store.trim()
   }
@@ -85,7 +85,8 @@ async function play(scene: Scene): Promise<void> {
   if (batches + usedBytes + bufferedBytes > 0) {
     ledger.violation('the pool ends full', `${batches} batches hold ${usedBytes} bytes; ${bufferedBytes} are charged`)
   }
-  for (const budget of takeUnbalancedBudgets()) ledger.violation('the pool ends full', budget)
+  for (const budget of takeUnbalancedBudgets(ledger.entries.some(({ told }) => told?.outcome === 'written')))
+    ledger.violation('the pool ends full', budget)
   for (const objection of cluster.objections) {
     if (!quirks.explains(objection)) ledger.violation('requests are well formed', objection)
   }

@@ -33,6 +33,18 @@ function signedInteger(name: string, sizeBytes: number): BuiltIn<number> {
   })
 }
 
+/** `JSON.stringify` writes `{}` for a Promise, a Map or a Set. Only text with a `{}` in it needs the slower, checking pass. */
+function toJson(data: unknown): string | undefined {
+  const text = JSON.stringify(data) as string | undefined
+  return text?.includes('{}') ? JSON.stringify(data, refuseHiddenContent) : text
+}
+
+function refuseHiddenContent(_name: string, value: unknown): unknown {
+  if (types.isPromise(value)) throw new TypeError('Serializers.json cannot write a Promise: await it first')
+  if (!(types.isMap(value) || types.isSet(value)) || value.size === 0) return value
+  throw new TypeError('Serializers.json cannot write a Map or a Set: turn it into an object or an array first')
+}
+
 export const Serializers = {
   string: serializer<string>('string', 'a string', (data) => (typeof data === 'string' ? data : undefined)),
 
@@ -41,7 +53,7 @@ export const Serializers = {
     return types.isAnyArrayBuffer(data) ? new Uint8Array(data) : undefined
   }),
 
-  json: serializer<unknown>('json', 'what JSON can hold', (data) => JSON.stringify(data)),
+  json: serializer<unknown>('json', 'what JSON can hold', toJson),
 
   // Java prints a UUID in lower case, and the case decides a key's partition.
   uuid: serializer<string>('uuid', 'a UUID in its 36-character form', (data) =>

@@ -1,14 +1,6 @@
-/** Abort signals. Many calls often share one, so each signal gets a single listener, however many wait on it. */
-import { invalidType } from '../common/bytes.js'
+/** One listener for each abort signal, however many producers wait on it, so that Node warns of no leak. */
 
 const reactions = new WeakMap<AbortSignal, Set<() => void>>()
-
-export function checkSignal(signal: unknown): AbortSignal | null {
-  if (signal === null || signal === undefined) return null
-  const { aborted, addEventListener } = signal as Partial<AbortSignal>
-  if (typeof aborted === 'boolean' && typeof addEventListener === 'function') return signal as AbortSignal
-  throw invalidType('"signal"', 'an AbortSignal', signal)
-}
 
 function react({ target }: Event): void {
   for (const reaction of reactions.get(target as AbortSignal) ?? []) reaction()

@@ -1,0 +1,57 @@
+/**
+ * The one count of what a producer holds, and the rules for what more it may take. Batches add their blocks, and calls
+ * their heap and their copies; whoever adds bytes takes the same bytes off again.
+ *
+ *   0 .......... bufferMemory .......... + maxWaitingBytes .... + headroom
+ *     write() is true       write() is false              only partitions that hold little
+ */
+import type { ProducerSettings } from '../common/settings.js'
+
+/** The headroom, as a part of the two limits together, and the least that it is: room for a few small calls with hooks. */
+const HEADROOM_PART = 1 / 16
+const MIN_HEADROOM_BYTES = 48 * 1024
+/** One partition may hold this part of the headroom that is still free. However many are stuck, some is always left. */
+const FREE_HEADROOM_PART = 1 / 4
+
+export class ProducerMemory {
+  heldBytes = 0
+  readonly bufferMemory: number
+  readonly maxWaitingBytes: number
+  /** With `maxWaitingBytes: 0` writers are slowed at half the buffer, since each may have one more call on its way. */
+  readonly #roomBytes: number
+  readonly #limitBytes: number
+  readonly #headroomBytes: number
+
+  constructor({ bufferMemory, maxWaitingBytes }: Pick<ProducerSettings, 'bufferMemory' | 'maxWaitingBytes'>) {
+    this.bufferMemory = bufferMemory
+    this.maxWaitingBytes = maxWaitingBytes
+    this.#roomBytes = maxWaitingBytes === 0 ? bufferMemory / 2 : bufferMemory
+    this.#limitBytes = bufferMemory + maxWaitingBytes
+    this.#headroomBytes = Math.max(this.#limitBytes * HEADROOM_PART, MIN_HEADROOM_BYTES)
+  }
+
+  /** What `write()` returns. */
+  get hasRoom(): boolean {
+    return this.heldBytes < this.#roomBytes
+  }
+
+  get isBufferFull(): boolean {
+    return this.heldBytes >= this.bufferMemory
+  }
+
+  /** A call that is made while there is room is never refused, whatever its size. It holds `ownBytes` already. */
+  hadRoomBefore(ownBytes: number): boolean {
+    return this.heldBytes - ownBytes < this.#roomBytes
+  }
+
+  /** Whether anyone may add this much. */
+  fits(moreBytes: number): boolean {
+    return this.heldBytes + moreBytes <= this.#limitBytes
+  }
+
+  /** The most that one partition, or one topic's waiting calls, may hold and still be let past the two limits. */
+  get headroomShareBytes(): number {
+    const freeBytes = this.#limitBytes + this.#headroomBytes - this.heldBytes
+    return Math.min(freeBytes, this.#headroomBytes) * FREE_HEADROOM_PART
+  }
+}

@@ -1,0 +1,123 @@
+/**
+ * The calls whose callers have yet to hear. They are counted in cohorts, so that a flush waits for the calls before it
+ * and for none after. Failures are decided in the middle of other work, so they are told from here, a moment later.
+ */
+import type { SendFailure } from '../../index.js'
+import { ENTRY_HEAP_BYTES } from '../accumulator/producer-batch.js'
+import type { ProducerMemory } from '../accumulator/producer-memory.js'
+import type { Runtime } from '../common/runtime.js'
+
+/** An outage can fail a million calls at once. This many keep the event loop for a few milliseconds. */
+const FAILURES_PER_TURN = 1000
+/** Unlike `queueMicrotask` and `nextTick`, this is not replaced by fake timers. */
+export const RESOLVED = Promise.resolve()
+
+export interface FailedSend {
+  /** Made when first read. Null for an abandoned call whose records have all been written since. */
+  readonly error: SendFailure | null
+  hold(bytes: number): void
+  /** Runs the user's code. */
+  tell(error: SendFailure | null): void
+}
+
+export interface IncompleteSendsOptions {
+  memory: ProducerMemory
+  runtime: Pick<Runtime, 'defer'>
+  /** Called at once for each call that fails. */
+  onFailure?(send: FailedSend): void
+  /** Called just before its caller hears. */
+  onTelling(error: SendFailure): void
+}
+
+export class Cohort {
+  readonly sends: IncompleteSends
+  openCount = 0
+  /** Set when a flush closes the cohort. */
+  onSettled: (() => void) | null = null
+
+  constructor(sends: IncompleteSends) {
+    this.sends = sends
+  }
+
+  leave(): void {
+    if (--this.openCount === 0 && this.onSettled !== null) this.onSettled()
+  }
+}
+
+export class IncompleteSends {
+  readonly memory: ProducerMemory
+  /** New calls count themselves into this cohort. */
+  current = new Cohort(this)
+  /** How many flushes are waiting. */
+  flushCount = 0
+  readonly #options: IncompleteSendsOptions
+  #earlier: Promise<unknown> = RESOLVED
+  /** Calls that never reached a batch. They count towards no limit, so all are told within the turn. */
+  #refused: FailedSend[] = []
+  /** The other failed calls, from `#toldCount` on. They count as held until they are told, so they can wait their turn. */
+  #failed: (FailedSend | null)[] = []
+  #toldCount = 0
+  #isTellingDue = false
+
+  constructor(options: IncompleteSendsOptions) {
+    this.#options = options
+    this.memory = options.memory
+  }
+
+  /** Whether some callers have yet to hear of a failure. */
+  get isTelling(): boolean {
+    return this.#isTellingDue
+  }
+
+  /**
+   * A caller who `mayRepeatAtOnce` hears only after the event loop has turned. Sending again in a chain of microtasks
+   * would otherwise keep a full buffer from ever draining.
+   */
+  failed(send: FailedSend, wasRefused: boolean, mayRepeatAtOnce: boolean): void {
+    this.#options.onFailure?.(send)
+    if (!this.#isTellingDue) {
+      if (mayRepeatAtOnce) this.#options.runtime.defer(this.#tell)
+      else void RESOLVED.then(this.#tell)
+      this.#isTellingDue = true
+    }
+    if (wasRefused) this.#refused.push(send)
+    else {
+      send.hold(ENTRY_HEAP_BYTES)
+      this.#failed.push(send)
+    }
+  }
+
+  /** Resolves when every call made so far has settled, and its caller has heard. */
+  async settled(): Promise<void> {
+    const cohort = this.current
+    if (cohort.openCount > 0) {
+      const earlier = this.#earlier
+      this.current = new Cohort(this)
+      this.#earlier = new Promise<void>((resolve) => (cohort.onSettled = resolve)).then(() => earlier)
+    }
+    this.flushCount++
+    await this.#earlier
+    this.flushCount--
+  }
+
+  readonly #tell = (): void => {
+    const refused = this.#refused
+    this.#refused = []
+    const end = Math.min(this.#failed.length, this.#toldCount + FAILURES_PER_TURN)
+    for (; this.#toldCount < end; this.#failed[this.#toldCount++] = null)
+      this.#tellOne(this.#failed[this.#toldCount] as FailedSend)
+    for (const send of refused) this.#tellOne(send)
+    if (this.#toldCount * 2 >= this.#failed.length) {
+      this.#failed = this.#failed.slice(this.#toldCount)
+      this.#toldCount = 0
+    }
+    this.#isTellingDue = this.#failed.length + this.#refused.length > 0
+    if (this.#isTellingDue) this.#options.runtime.defer(this.#tell)
+  }
+
+  #tellOne(send: FailedSend): void {
+    const { error } = send
+    if (error !== null) this.#options.onTelling(error)
+    send.tell(error)
+  }
+}

@@ -1,0 +1,300 @@
+/**
+ * One call, from its start to its result. Its caller hears exactly once, when each of its records is written or has
+ * failed, and the call then knows what became of every record. A call ends in one of three ways:
+ * - its last entry `settle`s;
+ * - it is told to `fail`, and still waits for those of its records that have been sent;
+ * - it is told to `abandon`, and waits for nothing.
+ *
+ * Every call is its own first entry in a batch. For a plain call this object and its promise are all that it holds, so
+ * each field here counts (benchmarks `single` and `open`).
+ */
+import type { RecordMetadata, SendFailure } from '../../index.js'
+import type { Call } from '../accumulator/appender.js'
+import {
+  ENTRY_HEAP_BYTES,
+  laterPieceOf,
+  offsetOf,
+  type Ack,
+  type BatchEntry,
+  type ProducerBatch,
+} from '../accumulator/producer-batch.js'
+import type { RecordBuffer } from '../accumulator/record-buffer.js'
+import { BATCH } from '../addon/batch-store.js'
+import type { Failure } from '../common/failure.js'
+import type { Cohort, FailedSend, IncompleteSends } from './incomplete-sends.js'
+import { describeFailure, resultsOf, type Layout, type TopicSpan } from './results.js'
+
+/** The heap of `Extra`, and of the place that it keeps for each message's partition. */
+const EXTRA_HEAP_BYTES = 160
+const PARTITION_HEAP_BYTES = 8
+
+/** What interceptors, tracing, signals and timeouts attach to a call. None of its methods may throw. */
+export interface SendWatcher {
+  /** The call links its watchers through this. */
+  nextWatcher: SendWatcher | null
+  /** The call's records are in the buffer, from `from` on. */
+  staged?(records: RecordBuffer, from: number): void
+  /** Before the caller hears. */
+  settled(error: SendFailure | null): void
+}
+
+/** What a plain call does without. */
+class Extra {
+  /** What the call adds to the producer's memory, beside its entries in batches. */
+  heldBytes = 0
+  nextEntry: BatchEntry | null = null
+  watchers: SendWatcher | null = null
+  /** Set for a call that has waited or failed, whose entries do not show all of its topics. */
+  topics: readonly TopicSpan[] | null = null
+  /** By message, across the topics, as far as they are chosen. */
+  partitions: number[] | null = null
+  /** The first failure of any of its records. */
+  failure: Failure | null = null
+  error: SendFailure | null = null
+}
+
+/** A call's records for a further partition, or for a further batch of the same partition. */
+class FurtherEntry implements BatchEntry {
+  batch: ProducerBatch | null = null
+  index = 0
+  count = 0
+  nextEntry: BatchEntry | null
+  readonly #send: PendingSend
+
+  constructor(send: PendingSend, nextEntry: BatchEntry | null) {
+    this.#send = send
+    this.nextEntry = nextEntry
+  }
+
+  get heapBytes(): number {
+    return ENTRY_HEAP_BYTES
+  }
+
+  addNextEntry(): BatchEntry {
+    return (this.nextEntry = this.#send.newEntry(this.nextEntry))
+  }
+
+  settle(failure: Failure | null): void {
+    this.#send.settle(failure)
+  }
+}
+
+type Resolve = (result: unknown) => void
+
+/** One executor for every promise spares each call a closure. */
+let lastResolve: Resolve | null = null
+const keepResolve = (resolve: Resolve): void => void (lastResolve = resolve)
+
+export class PendingSend implements BatchEntry, Call, FailedSend {
+  batch: ProducerBatch | null = null
+  index = 0
+  count = 0
+  /** The entries that have not settled, and one more until `placed`. 0 from when the outcome is decided. */
+  #openCount = 1
+  /** Also rejects, by way of a rejected promise: keeping `reject` too would hold a quarter more for each call. */
+  #resolve: Resolve | null = null
+  /** Null before `enter`, and once the caller has heard. */
+  #cohort: Cohort | null = null
+  #extra: Extra | null = null
+
+  get nextEntry(): BatchEntry | null {
+    return this.#extra === null ? null : this.#extra.nextEntry
+  }
+
+  get isOpen(): boolean {
+    return this.#openCount > 0
+  }
+
+  get hasBeenTold(): boolean {
+    return this.#cohort === null
+  }
+
+  get failure(): Failure | null {
+    return this.#extra === null ? null : this.#extra.failure
+  }
+
+  get heapBytes(): number {
+    return ENTRY_HEAP_BYTES
+  }
+
+  get heldBytes(): number {
+    return this.#extra === null ? 0 : this.#extra.heldBytes
+  }
+
+  get layout(): Layout {
+    const firstEntry = this.batch === null ? null : this
+    return { firstEntry, topics: this.#extra?.topics ?? null, partitions: this.#extra?.partitions ?? null }
+  }
+
+  get error(): SendFailure | null {
+    const extra = this.#extra as Extra
+    if (extra.error !== null) return extra.error
+    const results = resultsOf(this.layout)
+    if (results.length > 0 && results.every(({ outcome }) => outcome === 'written')) return null
+    return (extra.error = describeFailure(results, extra.failure as Failure))
+  }
+
+  /** The caller's promise. Called once at most. */
+  promise<Result>(): Promise<Result> {
+    const promise = new Promise<Result>(keepResolve as (resolve: (result: Result) => void) => void)
+    this.#resolve = lastResolve
+    lastResolve = null
+    return promise
+  }
+
+  /** From now on a flush, a commit and a disconnect wait for the call. */
+  enter({ current }: IncompleteSends): void {
+    this.#cohort = current
+    current.openCount++
+  }
+
+  /** Counts so much more memory as the call's, or less, until its caller hears. */
+  hold(bytes: number): void {
+    if (this.#cohort === null) return
+    ;(this.#extra ??= new Extra()).heldBytes += bytes
+    this.#cohort.sends.memory.heldBytes += bytes
+  }
+
+  /** `heapBytes` is what the watcher keeps alive. */
+  watch(watcher: SendWatcher, heapBytes: number): void {
+    this.hold(EXTRA_HEAP_BYTES + heapBytes)
+    const extra = (this.#extra ??= new Extra())
+    watcher.nextWatcher = extra.watchers
+    extra.watchers = watcher
+  }
+
+  /** The call's records are in the buffer, from `from` on. */
+  staged(records: RecordBuffer, from: number): void {
+    if (this.#extra === null) return
+    for (let watcher = this.#extra.watchers; watcher !== null; watcher = watcher.nextWatcher)
+      watcher.staged?.(records, from)
+  }
+
+  /** For a call that waits, or fails before all of its records are in batches. Null lets the entries speak again. */
+  describe(topics: readonly TopicSpan[] | null): void {
+    ;(this.#extra ??= new Extra()).topics = topics
+  }
+
+  /** The partition that was kept for the call's message with this index. */
+  partitionOf(message: number): number | undefined {
+    return this.#extra?.partitions?.[message]
+  }
+
+  /** Remembers the partitions of a topic's records, which lie in the buffer from `from` on. */
+  keepPartitions({ start, count }: TopicSpan, records: RecordBuffer, from: number): void {
+    this.hold(EXTRA_HEAP_BYTES + count * PARTITION_HEAP_BYTES)
+    const partitions = ((this.#extra ??= new Extra()).partitions ??= Array<number>(start + count))
+    for (let i = 0; i < count; i++) partitions[start + i] = records.field(from + i, BATCH)
+  }
+
+  addLastEntry(last: BatchEntry | null): BatchEntry {
+    if (this.batch === null) {
+      this.#openCount++
+      return this
+    }
+    let entry = last ?? (this as BatchEntry)
+    while (entry.nextEntry !== null) entry = entry.nextEntry
+    return entry.addNextEntry()
+  }
+
+  addNextEntry(): BatchEntry {
+    return ((this.#extra ??= new Extra()).nextEntry = this.newEntry(this.nextEntry))
+  }
+
+  newEntry(nextEntry: BatchEntry | null): BatchEntry {
+    if (this.isOpen) this.#openCount++
+    return new FurtherEntry(this, nextEntry)
+  }
+
+  /** Every record is in a batch, or none is to come. */
+  placed(): void {
+    this.settle(null)
+  }
+
+  settle(failure: Failure | null): void {
+    if (this.#openCount === 0) return
+    if (failure !== null) (this.#extra ??= new Extra()).failure ??= failure
+    if (--this.#openCount > 0) return
+    if (this.failure === null) this.tell(null)
+    else this.#cohort?.sends.failed(this, false, false)
+  }
+
+  /** In place of `placed`: fails the records that are in no batch, and withdraws those that have not been sent. */
+  fail(failure: Failure): void {
+    if (!this.isOpen) return
+    if (this.batch !== null) {
+      withdrawAll(this, failure, false)
+      return this.settle(failure)
+    }
+    ;(this.#extra ??= new Extra()).failure = failure
+    // Or a burst of refused calls would crowd out a healthy partition's call in the same turn.
+    this.hold(-this.heldBytes)
+    this.#cohort?.sends.failed(this, true, this.mayRepeatAtOnce(failure))
+    this.#openCount = 0
+  }
+
+  /** Rejects with what is known of each record by then, and withdraws the records that have not been sent. */
+  abandon(failure: Failure): void {
+    if (!this.isOpen) return
+    ;(this.#extra ??= new Extra()).failure = failure
+    withdrawAll(this, failure, true)
+    this.#cohort?.sends.failed(this, false, false)
+    this.#openCount = 0
+  }
+
+  tell(error: SendFailure | null): void {
+    const cohort = this.#cohort
+    const extra = this.#extra
+    if (cohort === null) return
+    this.#cohort = null
+    if (extra !== null) {
+      cohort.sends.memory.heldBytes -= extra.heldBytes
+      for (let watcher = extra.watchers; watcher !== null; watcher = watcher.nextWatcher) watcher.settled(error)
+      // A batch that is not rebuilt yet keeps an abandoned call alive.
+      extra.watchers = extra.error = null
+    }
+    this.deliver(error)
+    cohort.leave()
+  }
+
+  /** What the caller gets when all is written: one entry for each partition, topics as given, partitions ascending. */
+  result(): unknown {
+    if (this.batch === null || this.batch.options.acks === 0) return []
+    const result = [metadataOf(this)]
+    for (let entry = this as BatchEntry; entry.nextEntry !== null; entry = entry.nextEntry) {
+      if (laterPieceOf(entry) === null) result.push(metadataOf(entry.nextEntry))
+    }
+    const topics = this.#extra?.topics
+    if (!topics) return result
+    // A call that waited may have had some topics appended ahead of the others.
+    const starts = new Map(topics.map(({ topic, start }) => [topic, start]))
+    return result.sort((a, b) => (starts.get(a.topicName) as number) - (starts.get(b.topicName) as number))
+  }
+
+  protected mayRepeatAtOnce({ reason }: Failure): boolean {
+    return reason === 'buffer-full'
+  }
+
+  protected deliver(error: SendFailure | null): void {
+    this.#resolve?.(error === null ? this.result() : Promise.reject(error))
+    this.#resolve = null
+  }
+}
+
+/** Not a private method, which would add a hidden field to every call. */
+function withdrawAll(first: BatchEntry, failure: Failure, hasLeft: boolean): void {
+  for (let entry: BatchEntry | null = first; entry !== null; entry = entry.nextEntry)
+    entry.batch?.withdraw(entry, failure, hasLeft)
+}
+
+function metadataOf(entry: BatchEntry): RecordMetadata {
+  const { queue, ack } = entry.batch as ProducerBatch & { ack: Ack }
+  return {
+    topicName: queue.topic.tracked.name,
+    partition: queue.partition,
+    errorCode: 0,
+    baseOffset: offsetOf(ack, entry.index),
+    logAppendTime: ack.logAppendTime,
+    logStartOffset: ack.logStartOffset,
+  }
+}

@@ -1,0 +1,272 @@
+/**
+ * The one way that every call takes, for the producer or for one transaction: Java's `doSend`. A call is checked,
+ * intercepted, serialized into the slab, partitioned and appended to batches, all before it returns, and each feature
+ * is one `if` on that way. A call that cannot be partitioned yet goes to `WaitingSends`, and comes back at `append`.
+ */
+import type { Receipt, RecordMetadata } from '../../index.js'
+import type { Appender } from '../accumulator/appender.js'
+import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
+import type { RecordBuffer } from '../accumulator/record-buffer.js'
+import type { Slab } from '../accumulator/slab.js'
+import { invalidType } from '../common/bytes.js'
+import { thrownFailure, type Failure } from '../common/failure.js'
+import type { Runtime } from '../common/runtime.js'
+import type { ProducerSettings, SendOptions } from '../common/settings.js'
+import { isSendTraced, type SendContext } from '../telemetry/channels.js'
+import * as check from './arguments.js'
+import type { CallOptions, TopicMessages, UserMessage } from './arguments.js'
+import type { Cancellations } from './cancellations.js'
+import { RESOLVED, type IncompleteSends } from './incomplete-sends.js'
+import type { Interceptors } from './interceptors.js'
+import type { Partitioning } from './partitioning.js'
+import { PendingRecord, PendingWrite, type RecordCallback } from './pending-record.js'
+import { PendingSend } from './pending-send.js'
+import type { RecordWriter } from './record-writer.js'
+import { spansOf } from './results.js'
+import { traced, type TraceSubject } from './tracing.js'
+import type { Destination } from './waiting-call.js'
+import type { WaitingSends } from './waiting-sends.js'
+import type { WriteFailures } from './write-failures.js'
+
+export type UserRecord = UserMessage & CallOptions & { topic: string }
+/** The first argument of any way to send. */
+type Request = CallOptions & UserMessage & { topic?: string; messages?: unknown; topicMessages?: unknown }
+type Operation = SendContext['operation']
+
+/** What differs between the producer and a transaction. */
+export interface Gate {
+  readonly isTransactional: boolean
+  /** Whether calls are accepted now. */
+  readonly isOpen: boolean
+  /** Throws the reason unless they are. */
+  checkOpen(): void
+}
+
+export interface SendPathOptions {
+  accumulator: RecordAccumulator
+  appender: Appender
+  cancellations: Cancellations
+  interceptors: Interceptors | null
+  partitioning: Partitioning
+  slab: Slab
+  waiting: WaitingSends
+  writer: RecordWriter
+  writeFailures: WriteFailures
+  settings: Pick<ProducerSettings, 'sendDefaults' | 'idempotent'>
+  runtime: Pick<Runtime, 'wallMs'>
+  subject: TraceSubject
+  /** Counts a call that memory has no room for, and gives its failure. */
+  refuseForMemory(): Failure
+  wake(): void
+}
+
+/** A call that its caller's stack overflow cut short, even of being failed. */
+interface InterruptedCall {
+  readonly send: PendingSend
+  readonly topics: TopicMessages[]
+  readonly error: unknown
+  readonly earlier: InterruptedCall | null
+}
+
+const NO_TOPICS: TopicMessages[] = []
+
+export class SendPath implements Destination {
+  readonly accumulator: RecordAccumulator
+  readonly incomplete: IncompleteSends
+  readonly #options: SendPathOptions
+  readonly #gate: Gate
+  readonly #defaults: SendOptions
+  readonly #needsAllAcks: boolean
+  #lastOptions: SendOptions
+  #interrupted: InterruptedCall | null = null
+
+  constructor(options: SendPathOptions, gate: Gate, incomplete: IncompleteSends) {
+    const { sendDefaults, idempotent } = options.settings
+    this.accumulator = options.accumulator
+    this.incomplete = incomplete
+    this.#options = options
+    this.#gate = gate
+    this.#defaults = gate.isTransactional ? { ...sendDefaults, acks: -1 } : sendDefaults
+    this.#lastOptions = this.#defaults
+    this.#needsAllAcks = gate.isTransactional || idempotent === true
+  }
+
+  send(operation: 'send' | 'sendBatch', request: Request | undefined, more?: CallOptions): Promise<RecordMetadata[]> {
+    const send = new PendingSend()
+    const promise = send.promise<RecordMetadata[]>()
+    this.#begin(send, operation, request, more)
+    return promise
+  }
+
+  produce(record: UserRecord, more?: CallOptions): Promise<Receipt> {
+    const send = new PendingRecord()
+    const promise = send.promise<Receipt>()
+    this.#begin(send, 'produce', record, more)
+    return promise
+  }
+
+  /** Returns the call, which has failed already if it was not taken. */
+  write(record: UserRecord, callback: RecordCallback | null = null, more?: CallOptions): PendingWrite {
+    if (callback !== null && typeof callback !== 'function')
+      throw invalidType('The callback of write()', 'a function', callback)
+    const send = new PendingWrite(callback, this.#options.writeFailures)
+    this.#begin(send, 'write', record, more)
+    return send
+  }
+
+  /** For a later turn, when there is stack again. */
+  failInterrupted(): void {
+    for (let call = this.#interrupted; call !== null; call = this.#interrupted = call.earlier)
+      failWithThrown(call.send, call.topics, call.error)
+  }
+
+  /** Throws if one is invalid. */
+  readOptions(given: CallOptions): SendOptions {
+    const options = check.readOptions(given, this.#defaults, this.#lastOptions)
+    if (options.acks !== -1) check.checkAcks(options.acks, this.#needsAllAcks)
+    if (options !== this.#lastOptions) this.#lastOptions = options
+    return options
+  }
+
+  /** Partitions the slab's records from `from` on, and appends them. It throws what a partitioner or the store throws. */
+  append(
+    send: PendingSend,
+    options: SendOptions,
+    topics: readonly TopicMessages[],
+    records: RecordBuffer,
+    from: number,
+    waitedSinceMs: number | null,
+  ): 'appended' | 'lacks-partition' | 'abandoned' | Failure {
+    const { partitioning, appender, refuseForMemory } = this.#options
+    const verdict = partitioning.assign(send, topics, records, from)
+    // A custom partitioner may have aborted the call's signal.
+    if (!send.isOpen) return 'abandoned'
+    if (verdict !== 'ready') return verdict
+    if (appender.append(send, options, topics, records, from, waitedSinceMs)) return 'appended'
+    if (send.partitionOf(topics[0].start) === undefined) send.keepPartitions(topics[0], records, from)
+    return refuseForMemory()
+  }
+
+  /** Reads the call's topics and options out of whichever shape its method takes. */
+  #begin(send: PendingSend, operation: Operation, first: Request | undefined, more: CallOptions | undefined): void {
+    let topics = NO_TOPICS
+    this.#options.wake()
+    // Before any hook runs, so that a commit or a flush made by a hook waits for this call.
+    send.enter(this.incomplete)
+    try {
+      const request: Request = first ?? check.NO_OPTIONS
+      const isRecord = operation === 'produce' || operation === 'write'
+      if (operation === 'sendBatch') topics = check.topicsOfBatch(request)
+      else
+        topics = [
+          check.topicMessages(request.topic as string, isRecord ? [request] : (request.messages as UserMessage[])),
+        ]
+      const given = more === undefined || more === null ? request : check.mergeOptions(request, more)
+      // A record's own fields may come from anywhere, and must not be able to turn off a hook that masks secrets.
+      const isEncoded = more?.encoded === true || (!isRecord && request.encoded === true)
+      if (!isSendTraced()) this.#send(send, topics, given, isEncoded)
+      else this.#sendTraced(send, operation, topics, given, isEncoded)
+    } catch (error) {
+      try {
+        failWithThrown(send, topics, error)
+      } catch {
+        // The caller's stack has run out, so no function can be called until a later turn.
+        this.#interrupted = { send, topics, error, earlier: this.#interrupted }
+      }
+    }
+  }
+
+  #sendTraced(
+    send: PendingSend,
+    operation: Operation,
+    topics: TopicMessages[],
+    given: CallOptions,
+    isEncoded: boolean,
+  ): void {
+    const proceed = (replaced: TopicMessages[]): void => this.#send(send, replaced, given, isEncoded)
+    traced(this.#options.subject, operation, this.#gate.isTransactional, send, topics, proceed)
+  }
+
+  #send(send: PendingSend, givenTopics: TopicMessages[], given: CallOptions, isEncoded: boolean): void {
+    const { interceptors, cancellations, runtime } = this.#options
+    let topics = givenTopics
+    let isWatched = false
+    try {
+      const options = this.#check(topics, given)
+      const signal = check.checkSignal(given.signal)
+      const timeoutMs = check.checkTimeoutMs(given.timeoutMs)
+      topics = check.joinByTopic(topics)
+      if (interceptors !== null) {
+        if (!isEncoded) topics = interceptors.onSend(topics)
+        interceptors.watch(send, topics)
+        isWatched = true
+      }
+      // The caller never hears from inside its own call.
+      if (topics.length === 0) return void RESOLVED.then(() => send.placed())
+      const wallMs = runtime.wallMs()
+      this.#write(send, options, topics, wallMs, isEncoded)
+      if (signal !== null && send.isOpen) cancellations.addSignal(send, signal)
+      if (timeoutMs !== null && send.isOpen) cancellations.addTimeout(send, timeoutMs, wallMs)
+    } catch (error) {
+      topics = check.joinByTopic(topics)
+      if (!isWatched) interceptors?.watch(send, topics)
+      failWithThrown(send, topics, error)
+    }
+  }
+
+  /** In KafkaJS's order: an ended transaction says so before it looks at the arguments, and a closed producer after. */
+  #check(topics: TopicMessages[], given: CallOptions): SendOptions {
+    const gate = this.#gate
+    if (gate.isTransactional) gate.checkOpen()
+    for (let at = 0; at < topics.length; at++) check.checkTopic(topics[at].topic)
+    const options = this.readOptions(given)
+    for (let at = 0; at < topics.length; at++) check.checkMessagesArray(topics[at])
+    if (!gate.isOpen) {
+      check.checkValues(topics)
+      gate.checkOpen()
+    }
+    return options
+  }
+
+  #write(send: PendingSend, options: SendOptions, topics: TopicMessages[], wallMs: number, isEncoded: boolean): void {
+    const { slab, writer, waiting } = this.#options
+    const records = slab.borrow()
+    const from = records.count
+    try {
+      const late = writer.write(records, topics, wallMs, isEncoded)
+      if (late === null) send.staged(records, from)
+      // A call made from inside another leaves the accumulator alone, since the outer call is still using it.
+      const mayGo = late === null && slab.is(records) && this.#findTopics(topics, wallMs)
+      const verdict = mayGo ? this.append(send, options, topics, records, from, null) : null
+      if (verdict === 'appended') return send.placed()
+      if (verdict !== null && typeof verdict === 'object') return failWith(send, topics, verdict)
+      waiting.add(send, options, this, topics, wallMs, late ?? { records, from })
+    } finally {
+      slab.giveBack(records)
+    }
+    waiting.afterAdding()
+  }
+
+  /** Returns whether every topic has metadata that is fresh enough, and no earlier call that waits. */
+  #findTopics(topics: TopicMessages[], wallMs: number): boolean {
+    for (let at = 0; at < topics.length; at++) {
+      const { topic } = topics[at]
+      const info = (topics[at].info = this.accumulator.topicInfo(topic))
+      if (info === null || wallMs >= info.tracked.freshUntilWallMs || this.#options.waiting.holds(topic)) return false
+    }
+    return true
+  }
+}
+
+function failWith(send: PendingSend, topics: TopicMessages[], failure: Failure): void {
+  send.describe(spansOf(topics))
+  send.fail(failure)
+}
+
+/** A throw can leave entries that no batch will ever settle, so a call that has any does not wait for them. */
+function failWithThrown(send: PendingSend, topics: TopicMessages[], thrown: unknown): void {
+  if (!send.isOpen) return
+  if (send.batch === null) return failWith(send, check.joinByTopic(topics), thrownFailure(thrown))
+  send.describe(spansOf(topics))
+  send.abandon(thrownFailure(thrown))
+}

@@ -1,0 +1,66 @@
+/** The calls that wait on one topic, in the order in which they were made, and the topic's metadata as they need it. */
+import type { ProducerMemory } from '../accumulator/producer-memory.js'
+import { LinkedList, type Linked } from '../common/linked-list.js'
+import type { ProducerMetadata } from '../metadata/producer-metadata.js'
+import type { TrackedTopic } from '../metadata/tracked-topic.js'
+import { PackedRecords } from './packed-records.js'
+
+export class TopicBacklog<Part extends Linked<Part>> extends LinkedList<Part> {
+  readonly topic: TrackedTopic
+  readonly records: PackedRecords
+  /**
+   * The calls that name a partition which the topic lacks, each with how many lookups had begun when that was found.
+   * Such a call may have left the list, so that later calls can pass it.
+   */
+  readonly lackingPartition = new Map<Part, number>()
+  /** Whether a lookup has ended since those calls were last looked at. */
+  hasNewLookup = false
+  /** Whether a call has joined behind a call with other topics. If none has, what holds up the first holds up all. */
+  hasUnrelatedCalls = false
+  /** While the metadata is old and a refresh is worth waiting for: until when. */
+  refreshUntilMs: number | null = null
+  /** When the backlog first had the metadata that it needed. */
+  readyAtMs: number | null = null
+  readonly #metadata: ProducerMetadata
+  readonly #onLookup: () => void
+  #stopListening: (() => void) | null = null
+
+  constructor(topic: TrackedTopic, metadata: ProducerMetadata, memory: ProducerMemory, onLookup: () => void) {
+    super()
+    this.topic = topic
+    this.records = new PackedRecords(memory)
+    this.#metadata = metadata
+    this.#onLookup = onLookup
+    topic.holders++
+  }
+
+  /** Whether calls can be partitioned by the topic's metadata. */
+  get isReady(): boolean {
+    return this.topic.metadata !== null && this.refreshUntilMs === null
+  }
+
+  get isEmpty(): boolean {
+    return this.first === null && this.lackingPartition.size === 0
+  }
+
+  /** Whether a lookup of the topic has failed, and its calls may therefore wait long. */
+  get isTroubled(): boolean {
+    return this.topic.metadata === null && this.topic.lookup.lastError !== null
+  }
+
+  /** Has the topic looked up for just as long as some call needs that. */
+  updateLookup(): void {
+    const isNeeded = !this.isEmpty && (!this.isReady || this.lackingPartition.size > 0)
+    if (isNeeded) this.#stopListening ??= this.#metadata.listen(this.topic, this.#onLookup)
+    else {
+      this.#stopListening?.()
+      this.#stopListening = null
+    }
+  }
+
+  /** For a backlog that is empty. */
+  close(): void {
+    this.updateLookup()
+    this.topic.holders--
+  }
+}

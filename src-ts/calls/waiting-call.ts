@@ -1,0 +1,142 @@
+/** One call in `WaitingSends`: what is kept of it, when it may go on, and what to say when its wait goes wrong. */
+import type { AsyncResource } from 'node:async_hooks'
+import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
+import type { RecordBuffer } from '../accumulator/record-buffer.js'
+import { exhaustion, holdup, type Failure, type Holdup } from '../common/failure.js'
+import type { SendOptions } from '../common/settings.js'
+import { CHECK_TOPIC } from '../metadata/topic-failure.js'
+import type { TopicMessages } from './arguments.js'
+import type { CapturedMessages } from './capture.js'
+import type { PackedPlace } from './packed-records.js'
+import type { PendingSend } from './pending-send.js'
+import type { LateRecords } from './record-writer.js'
+import type { TopicSpan } from './results.js'
+import type { TopicBacklog } from './topic-backlog.js'
+
+export type Backlog = TopicBacklog<WaitingPart>
+
+/** The send path that a call came from, and returns to. */
+export interface Destination {
+  readonly accumulator: RecordAccumulator
+  append(
+    send: PendingSend,
+    options: SendOptions,
+    topics: readonly TopicMessages[],
+    records: RecordBuffer,
+    from: number,
+    waitedSinceMs: number,
+  ): 'appended' | 'lacks-partition' | 'abandoned' | Failure
+}
+
+/** A call's records for one topic, in that topic's backlog. */
+export class WaitingPart implements TopicSpan, PackedPlace {
+  readonly call: WaitingCall
+  readonly backlog: Backlog
+  readonly start: number
+  readonly count: number
+  /** How many lookups of the topic had failed when the call came. */
+  readonly failedLookups: number
+  /** The messages, if a custom partitioner has yet to see them. */
+  captured: CapturedMessages | null
+  chunk: PackedPlace['chunk'] = null
+  offset = 0
+  sizeBytes = 0
+  previous: WaitingPart | null = null
+  next: WaitingPart | null = null
+
+  constructor(call: WaitingCall, backlog: Backlog, { start, count }: TopicSpan, captured: CapturedMessages | null) {
+    this.call = call
+    this.backlog = backlog
+    this.start = start
+    this.count = count
+    this.failedLookups = backlog.topic.lookup.failures
+    this.captured = captured
+  }
+
+  get topic(): string {
+    return this.backlog.topic.name
+  }
+
+  /** Whether the topic has metadata and no earlier call. A new lookup may bring back an earlier call that let others pass. */
+  get isAtFront(): boolean {
+    const { backlog } = this
+    return backlog.isReady && (!backlog.has(this) || (backlog.first === this && !backlog.hasNewLookup))
+  }
+
+  /** Whether calls stand behind this one that need not wait for what it waits for. */
+  get isInTheWay(): boolean {
+    const { length, hasUnrelatedCalls, lackingPartition } = this.backlog
+    return length > 1 && (hasUnrelatedCalls || lackingPartition.has(this))
+  }
+}
+
+export class WaitingCall {
+  readonly send: PendingSend
+  readonly options: SendOptions
+  readonly destination: Destination
+  readonly sinceMs: number
+  /** The async context in which a custom partitioner is to run. */
+  readonly context: AsyncResource | null
+  /** One for each topic whose records have yet to go. Empty once the wait is over. */
+  parts: WaitingPart[] = []
+  /** Set until the call's serializers have answered. */
+  late: LateRecords | null = null
+  /** Whether a call of several topics has waited so long that it no longer holds up one topic for another. */
+  isOverdue = false
+  /** What the call holds for as long as it waits, beside its packed records. */
+  heapBytes = 0
+
+  constructor(
+    send: PendingSend,
+    options: SendOptions,
+    destination: Destination,
+    sinceMs: number,
+    context: AsyncResource | null,
+  ) {
+    this.send = send
+    this.options = options
+    this.destination = destination
+    this.sinceMs = sinceMs
+    this.context = context
+  }
+
+  /** Whether the topics that are ready are to go on now, and leave the others for later. */
+  get mustGoInParts(): boolean {
+    return this.isOverdue && this.parts.some((part) => part.isAtFront && part.isInTheWay)
+  }
+
+  /** Calls with the same value here have the same `holdup`. */
+  get place(): unknown {
+    return this.parts.length === 1 && this.late === null ? this.parts[0].backlog : this
+  }
+
+  /** `obstacle` is what keeps the brokers from answering, if that is known. */
+  holdup(obstacle: string | null): Holdup {
+    const { parts } = this
+    const subject = `The send to ${this.#topicNames()}`
+    const isReady = parts.every(({ backlog }) => backlog.isReady)
+    const isBehindSerializer = isReady && parts.some(({ backlog }) => backlog.first?.call.late)
+    if (this.late !== null || isBehindSerializer) return holdup('serializer', subject, 'a serializer')
+    const held = holdup('metadata', subject, isReady ? 'the metadata of a partition that is not known' : 'metadata')
+    return obstacle === null ? held : { ...held, text: `${held.text}. ${obstacle}` }
+  }
+
+  timeout(obstacle: string | null, maxBlockMs: number): Failure {
+    const limit = `"maxBlockMs" (${maxBlockMs} ms)`
+    const held = this.holdup(obstacle)
+    if (held.stage === 'serializer') {
+      const what = `A serializer did not answer within ${limit}. ${held.text}`
+      return { ...exhaustion('serializer-timeout', what, 'Check what it waits for, or raise that limit'), holdup: held }
+    }
+    const what = `The metadata of ${this.#topicNames()} did not come within ${limit}. ${held.text}`
+    const error = this.parts.map(({ backlog }) => backlog.topic.lookup.lastError).find(Boolean) ?? null
+    return {
+      ...exhaustion('metadata-timeout', what, CHECK_TOPIC, { error, retryCount: 0, retryTime: 0 }),
+      holdup: held,
+    }
+  }
+
+  #topicNames(): string {
+    return this.parts.map(({ topic }) => `"${topic}"`).join(', ')
+  }
+}

@@ -1,0 +1,446 @@
+/**
+ * The accepted calls that cannot be partitioned yet: they wait for metadata, for a serializer's promise, or behind a
+ * call that does. Each topic has a backlog, so calls keep their order on a topic and never hold up another topic's.
+ * A call has one deadline, `maxBlockMs`. A call of several topics goes on as a whole, unless that keeps other calls
+ * waiting on a topic that is ready.
+ */
+import { AsyncResource } from 'node:async_hooks'
+import { ENTRY_HEAP_BYTES } from '../accumulator/producer-batch.js'
+import type { ProducerMemory } from '../accumulator/producer-memory.js'
+import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
+import type { RecordBuffer } from '../accumulator/record-buffer.js'
+import type { Slab } from '../accumulator/slab.js'
+import { blockBytesFor } from '../addon/batch-store.js'
+import { finalFailure, thrownFailure, type Failure, type Holdup } from '../common/failure.js'
+import type { Scheduler } from '../common/scheduler.js'
+import type { SendOptions } from '../common/settings.js'
+import { REFRESH_WAIT_MS, TOPICS_TOGETHER_MS } from '../common/times.js'
+import type { ProducerMetadata } from '../metadata/producer-metadata.js'
+import { lookupFailure, unaskableFailure } from '../metadata/topic-failure.js'
+import type { ProducerObserver } from '../telemetry/contract.js'
+import type { TopicMessages } from './arguments.js'
+import { CapturedMessages } from './capture.js'
+import type { PendingSend } from './pending-send.js'
+import { LateRecords } from './record-writer.js'
+import { spansOf } from './results.js'
+import { TopicBacklog } from './topic-backlog.js'
+import { WaitingCall, WaitingPart, type Backlog, type Destination } from './waiting-call.js'
+
+/** The heap of a waiting call, for each of its topics; and of a message that is kept for a partitioner, beside its bytes. */
+const PART_HEAP_BYTES = ENTRY_HEAP_BYTES + 480
+const CAPTURED_MESSAGE_HEAP_BYTES = 1024
+/** An object has no size until its serializer has answered. So many of 500 KB, with their bytes, fit the smallest sensible limits. */
+const SERIALIZING_CALLS_WITH_ROOM = 32
+/** A call takes less memory in a batch than here, so a burst larger than this does not wait for a mere refresh. */
+const MAX_CALLS_AWAITING_REFRESH = 1000
+/** Failing more at once would hold the event loop for tens of milliseconds. */
+const FAILURES_PER_TURN = 1000
+
+type Staged = { records: RecordBuffer; from: number }
+
+export interface WaitingSendsOptions {
+  memory: ProducerMemory
+  slab: Slab
+  metadata: ProducerMetadata
+  scheduler: Scheduler
+  observer: ProducerObserver
+  maxBlockMs: number
+  hasCustomPartitioner: boolean
+  /** Counts a call that memory has no room for, and gives its failure. */
+  refuseForMemory(): Failure
+  /** What keeps the brokers from answering, if that is known. */
+  obstacle(): string | null
+}
+
+export class WaitingSends {
+  readonly obstacle: () => string | null
+  readonly #options: WaitingSendsOptions
+  /** In the order of their deadlines. */
+  readonly #calls = new Map<PendingSend, WaitingCall>()
+  readonly #backlogs = new Map<string, Backlog>()
+  /** The backlogs in which something has changed, so that a call may be able to move. */
+  readonly #changed = new Set<Backlog>()
+  /** The backlogs that wait for a refresh, oldest first. */
+  readonly #refreshing = new Set<Backlog>()
+  /** The calls of several topics that are not overdue yet, oldest first. */
+  readonly #notOverdue = new Set<WaitingCall>()
+  #serializingCount = 0
+  #failuresLeft = 0
+
+  constructor(options: WaitingSendsOptions) {
+    this.#options = options
+    this.obstacle = options.obstacle
+  }
+
+  /** False while so many calls await a serializer that `write()` should say false. */
+  get hasRoom(): boolean {
+    return this.#serializingCount < SERIALIZING_CALLS_WITH_ROOM
+  }
+
+  /** The call that has waited longest. */
+  get oldest(): { sinceMs: number; holdup(): Holdup } | null {
+    for (const call of this.#calls.values())
+      return { sinceMs: call.sinceMs, holdup: () => call.holdup(this.obstacle()) }
+    return null
+  }
+
+  /** Whether a new call for the topic must wait behind others. */
+  holds(topic: string): boolean {
+    const backlog = this.#backlogs.size === 0 ? undefined : this.#backlogs.get(topic)
+    return backlog !== undefined && (backlog.first !== null || backlog.hasNewLookup)
+  }
+
+  find(send: PendingSend): WaitingCall | null {
+    return this.#calls.get(send) ?? null
+  }
+
+  /** Fails the call if a topic's name is impossible, or memory is too full. */
+  add(
+    send: PendingSend,
+    options: SendOptions,
+    destination: Destination,
+    topics: readonly TopicMessages[],
+    wallMs: number,
+    content: LateRecords | Staged,
+  ): void {
+    const { scheduler, hasCustomPartitioner, memory } = this.#options
+    for (const { topic } of topics) {
+      const failure = this.#backlogs.has(topic) ? null : unaskableFailure(topic)
+      if (failure === null) continue
+      send.describe(spansOf(topics))
+      return send.fail(failure)
+    }
+    const hadRoom = memory.hadRoomBefore(send.heldBytes)
+    const needsMessages = hasCustomPartitioner && send.partitionOf(0) === undefined
+    const captured = needsMessages ? topics.map(({ messages }) => new CapturedMessages(messages)) : null
+    const context = needsMessages ? new AsyncResource('kafkawire.send') : null
+    const call = new WaitingCall(send, options, destination, scheduler.nowMs(), context)
+    call.parts = topics.map((span, at) => {
+      const backlog = this.#backlogOf(span.topic, call.sinceMs, wallMs)
+      return new WaitingPart(call, backlog, span, captured?.[at] ?? null)
+    })
+    send.describe(call.parts)
+    this.#calls.set(send, call)
+    this.#joinBacklogs(call)
+    if (content instanceof LateRecords) this.#awaitSerializers(call, content)
+    else this.#pack(call, content)
+    this.#holdOrRefuse(call, hadRoom)
+  }
+
+  /** For when the call that was added has given the slab back. */
+  afterAdding(): void {
+    if (this.#refreshing.size === 0 || this.#calls.size < MAX_CALLS_AWAITING_REFRESH || this.#options.slab.isLent)
+      return
+    this.#endRefreshWaits(Infinity)
+    this.#failuresLeft = FAILURES_PER_TURN
+    this.#advance()
+  }
+
+  /** Takes these parts of the call out of their backlogs. Its wait is over when it has none left. */
+  remove(call: WaitingCall, parts = call.parts): void {
+    const { scheduler, observer } = this.#options
+    let readyAtMs = call.sinceMs
+    for (const part of parts) {
+      const { backlog } = part
+      backlog.remove(part)
+      backlog.lackingPartition.delete(part)
+      backlog.records.remove(part)
+      part.captured = null
+      this.#changed.add(backlog)
+      readyAtMs = Math.max(readyAtMs, backlog.readyAtMs ?? scheduler.nowMs())
+    }
+    call.parts = parts.length === call.parts.length ? [] : call.parts.filter(({ chunk }) => chunk !== null)
+    this.#endSerializing(call)
+    this.#hold(call)
+    // With fewer topics, the call may now be able to let others pass.
+    for (const { backlog } of call.parts) this.#changed.add(backlog)
+    if (call.parts.length > 0) return
+    this.#calls.delete(call.send)
+    this.#notOverdue.delete(call)
+    if (readyAtMs > call.sinceMs) observer.waited('metadata-wait', readyAtMs - call.sinceMs)
+  }
+
+  /** Fails the calls for one accumulator. */
+  failAll(failure: Failure, accumulator: RecordAccumulator): void {
+    for (const call of this.#calls.values()) if (call.destination.accumulator === accumulator) this.#fail(call, failure)
+  }
+
+  /** Fails as many calls as one turn of the event loop should. Returns whether any are left. */
+  failSome(failure: Failure): boolean {
+    this.#failuresLeft = 10 * FAILURES_PER_TURN
+    for (const call of this.#calls.values()) {
+      if (this.#failuresLeft <= 0) return true
+      this.#fail(call, failure)
+    }
+    return false
+  }
+
+  /** Moves calls on, fails those whose time is up, and returns when that is next needed. It runs custom partitioners. */
+  poll(nowMs: number): number {
+    if (this.#backlogs.size === 0) return Infinity
+    const { maxBlockMs } = this.#options
+    const nextAtMs = Math.min(this.#endRefreshWaits(nowMs), this.#markOverdue(nowMs))
+    this.#failuresLeft = FAILURES_PER_TURN
+    for (const call of this.#calls.values()) {
+      // This call may have been behind only calls that have just timed out, and must not expire without its try.
+      this.#advance()
+      if (this.#failuresLeft <= 0) return nowMs
+      if (call.parts.length === 0) continue
+      if (call.sinceMs + maxBlockMs > nowMs) return Math.min(nextAtMs, call.sinceMs + maxBlockMs)
+      this.#fail(call, call.timeout(this.obstacle(), maxBlockMs))
+    }
+    this.#advance()
+    return Infinity
+  }
+
+  #backlogOf(name: string, nowMs: number, wallMs: number): Backlog {
+    const known = this.#backlogs.get(name)
+    if (known !== undefined) return known
+    const { metadata, memory } = this.#options
+    const topic = metadata.track(name, nowMs)
+    const backlog: Backlog = new TopicBacklog(topic, metadata, memory, () => {
+      backlog.hasNewLookup = true
+      this.#stopRefreshing(backlog)
+    })
+    if (topic.metadata !== null && wallMs >= topic.freshUntilWallMs) {
+      backlog.refreshUntilMs = nowMs + REFRESH_WAIT_MS
+      this.#refreshing.add(backlog)
+    }
+    this.#backlogs.set(name, backlog)
+    return backlog
+  }
+
+  #joinBacklogs(call: WaitingCall): void {
+    const { parts } = call
+    for (const part of parts) part.backlog.insert(part)
+    if (parts.length > 1) this.#notOverdue.add(call)
+    // A call just ahead of this one may also wait on a topic that this call has no records for.
+    const ahead =
+      parts.length === 1 ? [parts[0].previous?.call] : [...new Set(parts.map(({ previous }) => previous?.call))]
+    const isUnrelated = ahead.some((other) => other?.parts.some(({ backlog }) => backlog.last?.call !== call))
+    for (const { backlog } of parts) {
+      backlog.hasUnrelatedCalls ||= isUnrelated
+      this.#changed.add(backlog)
+    }
+  }
+
+  #pack({ parts }: WaitingCall, { records, from }: Staged): void {
+    for (const part of parts) part.backlog.records.add(part, records, from + part.start)
+  }
+
+  /** Brings what is counted for the call up to date. Its packed records count themselves. */
+  #hold(call: WaitingCall): void {
+    let bytes = call.late?.heldBytes ?? 0
+    for (const { captured, count, sizeBytes } of call.parts) {
+      // A call is not refused when it moves into a batch, so the unused part of a block of its own is counted now.
+      if (sizeBytes > PART_HEAP_BYTES) bytes += blockBytesFor(sizeBytes) - sizeBytes
+      // A partitioner's messages are held twice more: as the caller's objects, and as copies.
+      bytes += PART_HEAP_BYTES + (captured === null ? 0 : 2 * sizeBytes + count * CAPTURED_MESSAGE_HEAP_BYTES)
+    }
+    call.send.hold(bytes - call.heapBytes)
+    call.heapBytes = bytes
+  }
+
+  /** Past the two limits, a call is kept only for topics that are not known to be stuck and have little waiting. */
+  #holdOrRefuse(call: WaitingCall, hadRoom: boolean): void {
+    const { memory, refuseForMemory } = this.#options
+    this.#hold(call)
+    if (hadRoom || memory.fits(0)) return
+    const holdsLittle = ({ backlog }: WaitingPart): boolean =>
+      !backlog.isTroubled &&
+      backlog.records.heldBytes + backlog.length * call.send.heldBytes <= memory.headroomShareBytes
+    if (!call.parts.every(holdsLittle)) this.#fail(call, refuseForMemory())
+  }
+
+  #awaitSerializers(call: WaitingCall, late: LateRecords): void {
+    call.late = late
+    this.#serializingCount++
+    late.listener = {
+      serialized: () => this.#serialized(call, late),
+      failed: (error) => this.#fail(call, thrownFailure(error)),
+    }
+  }
+
+  #endSerializing(call: WaitingCall): void {
+    if (call.late === null) return
+    call.late = null
+    this.#serializingCount--
+  }
+
+  /** Only now is the call's size known, so it is measured against the limits again. */
+  #serialized(call: WaitingCall, late: LateRecords): void {
+    if (call.late === null) return
+    const { memory, slab, scheduler } = this.#options
+    const hadRoom = memory.hadRoomBefore(call.send.heldBytes)
+    const records = slab.borrow()
+    const from = records.count
+    try {
+      late.writeTo(records)
+      call.send.staged(records, from)
+      this.#pack(call, { records, from })
+    } finally {
+      slab.giveBack(records)
+    }
+    this.#endSerializing(call)
+    this.#holdOrRefuse(call, hadRoom)
+    for (const { backlog } of call.parts) this.#changed.add(backlog)
+    this.#release(call)
+    scheduler.wake()
+  }
+
+  /** Returns when the next wait ends. */
+  #endRefreshWaits(nowMs: number): number {
+    for (const backlog of this.#refreshing) {
+      if ((backlog.refreshUntilMs as number) > nowMs) return backlog.refreshUntilMs as number
+      backlog.topic.makeDoWithOld()
+      this.#stopRefreshing(backlog)
+    }
+    return Infinity
+  }
+
+  #stopRefreshing(backlog: Backlog): void {
+    backlog.refreshUntilMs = null
+    this.#refreshing.delete(backlog)
+    this.#changed.add(backlog)
+  }
+
+  /** Returns when the next call is overdue. */
+  #markOverdue(nowMs: number): number {
+    for (const call of this.#notOverdue) {
+      if (call.sinceMs + TOPICS_TOGETHER_MS > nowMs) return call.sinceMs + TOPICS_TOGETHER_MS
+      call.isOverdue = true
+      this.#notOverdue.delete(call)
+      for (const { backlog } of call.parts) this.#changed.add(backlog)
+    }
+    return Infinity
+  }
+
+  #advance(): void {
+    for (const backlog of this.#changed) {
+      if (this.#failuresLeft <= 0) return
+      this.#changed.delete(backlog)
+      if (backlog.isReady) this.#advanceReady(backlog)
+      else this.#giveUpOnMetadata(backlog)
+      backlog.updateLookup()
+      if (!backlog.isEmpty) continue
+      backlog.close()
+      this.#backlogs.delete(backlog.topic.name)
+      this.#refreshing.delete(backlog)
+      this.#changed.delete(backlog)
+    }
+  }
+
+  #advanceReady(backlog: Backlog): void {
+    backlog.readyAtMs ??= this.#options.scheduler.nowMs()
+    // Calls that let others pass while they lacked a partition are older than any in the list.
+    if (backlog.hasNewLookup) for (const { call } of backlog.lackingPartition.keys()) this.#release(call)
+    backlog.hasNewLookup = false
+    for (let first = backlog.first; first !== null; first = backlog.first) {
+      this.#release(first.call)
+      if (backlog.first === first) break
+    }
+    // A backlog that was ready does not listen for lookups, and may have lost its metadata since.
+    for (const part of backlog.first?.call.parts ?? []) part.backlog.updateLookup()
+  }
+
+  #giveUpOnMetadata(backlog: Backlog): void {
+    const { name, lookup } = backlog.topic
+    // While the producer connects in the background, calls wait for all of `maxBlockMs`.
+    if (this.#options.metadata.brokers.size === 0) return
+    const giveUp = ({ call, failedLookups }: WaitingPart): boolean => {
+      const error = lookup.verdictSince(failedLookups)
+      if (error !== null) this.#fail(call, { ...lookupFailure(name, error), holdup: call.holdup(this.obstacle()) })
+      return error !== null
+    }
+    if (backlog.hasNewLookup) for (const part of backlog.lackingPartition.keys()) giveUp(part)
+    backlog.hasNewLookup = false
+    while (backlog.first !== null && this.#failuresLeft > 0 && giveUp(backlog.first));
+  }
+
+  /** Sends back to their send path those of the call's records whose turn has come. */
+  #release(call: WaitingCall): void {
+    const { slab } = this.#options
+    const parts = slab.isLent ? [] : this.#partsToGo(call)
+    if (parts.length === 0) return
+    const { send, options, destination, sinceMs } = call
+    const records = slab.borrow()
+    const from = records.count
+    try {
+      const topics = parts.map((part): TopicMessages => {
+        const { topic, start, count, captured, backlog } = part
+        backlog.records.copyTo(records, part)
+        return {
+          topic,
+          start,
+          count,
+          messages: captured?.restore() ?? [],
+          info: destination.accumulator.topicInfo(topic),
+        }
+      })
+      const append = (): ReturnType<Destination['append']> =>
+        destination.append(send, options, topics, records, from, sinceMs)
+      this.#afterAppend(call, parts, call.context === null ? append() : call.context.runInAsyncScope(append))
+    } catch (error) {
+      this.remove(call)
+      if (send.batch === null) send.fail(thrownFailure(error))
+      else send.abandon(thrownFailure(error))
+    } finally {
+      slab.giveBack(records)
+    }
+  }
+
+  #afterAppend(call: WaitingCall, parts: WaitingPart[], verdict: ReturnType<Destination['append']>): void {
+    if (verdict === 'abandoned') return
+    if (typeof verdict === 'object') return this.#fail(call, verdict)
+    if (verdict === 'lacks-partition') {
+      for (const { backlog } of parts) this.#changed.add(backlog)
+      return
+    }
+    const { send } = call
+    const { topics } = send.layout
+    this.remove(call, parts)
+    if (call.parts.length > 0) return
+    send.describe(topics !== null && topics.length > parts.length ? spansOf(topics) : null)
+    send.placed()
+  }
+
+  /** All of the call's parts or none, unless it must go in parts. */
+  #partsToGo(call: WaitingCall): WaitingPart[] {
+    const { mustGoInParts } = call
+    if (call.late !== null || !(mustGoInParts || call.parts.every(({ isAtFront }) => isAtFront))) return []
+    const going = call.parts.filter((part) => part.isAtFront && this.#hasItsPartitions(part))
+    return call.parts.length > 0 && (mustGoInParts || going.length === call.parts.length) ? going : []
+  }
+
+  /**
+   * One broker's count of partitions may be stale, so a call that names a missing partition waits out the retry policy
+   * before it fails. If that partition is all that the call names, later calls may pass it meanwhile.
+   */
+  #hasItsPartitions(part: WaitingPart): boolean {
+    const { call, backlog, start, count } = part
+    const { topic, lackingPartition } = backlog
+    if (call.parts.length === 0 || call.send.partitionOf(start) === undefined) return true
+    const partitionCount = topic.metadata?.partitions.length ?? 0
+    const partitions = call.send.layout.partitions?.slice(start, start + count) ?? []
+    const missing = partitions.find((partition) => partition >= partitionCount)
+    if (missing === undefined) {
+      lackingPartition.delete(part)
+      return true
+    }
+    if (!lackingPartition.has(part)) lackingPartition.set(part, topic.lookup.started)
+    if (topic.lookup.isExhaustedSince(lackingPartition.get(part) as number)) {
+      const advice = `Give a partition from 0 to ${partitionCount - 1}, and check what the partitioner returns`
+      this.#fail(call, finalFailure('unknown-partition', `Topic "${topic.name}" has no partition ${missing}`, advice))
+    } else if (call.parts.length === 1 && partitions.every((partition) => partition === missing)) backlog.remove(part)
+    backlog.updateLookup()
+    return false
+  }
+
+  #fail(call: WaitingCall, failure: Failure): void {
+    if (call.parts.length === 0) return
+    this.#failuresLeft--
+    this.remove(call)
+    call.send.fail(failure)
+    this.#options.scheduler.wake()
+  }
+}
