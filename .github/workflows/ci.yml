@@ -45,7 +45,9 @@ jobs:
         with:
           node: ${{ matrix.node }}
       - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install --yes kcat
+        run: |
+          sudo apt-get update
+          sudo DEBIAN_FRONTEND=noninteractive apt-get install --yes kcat krb5-kdc krb5-admin-server krb5-user libkrb5-dev
       - run: npm test
       - name: dd-trace 6, which does not run on Node 20
         if: runner.os == 'Linux' && matrix.node != '20'
