@@ -17,6 +17,14 @@ export interface WireProducerConfig<K = Bytes, V = Bytes> extends Omit<ProducerC
   createPartitioner?: () => Partitioner
   /** The id of the only cluster to write to, or `'any'`. Default: the first cluster that answers. */
   clusterId?: string
+  /** Keyless records move to another partition after this many bytes. Default: as the partitioner does. */
+  stickyBytes?: number
+  /** Whether such a move favours partitions with short queues. Default: true. */
+  adaptivePartitioning?: boolean
+  /** Keyless records go to partitions that are led from this `broker.rack`, while there are any. */
+  preferredRack?: string
+  /** Keyless records avoid a partition that has had records for this long and written none. Default: 0, never. */
+  availabilityTimeoutMs?: number
   /** How long a batch waits for more records. Default: 0, the end of this turn of the event loop. */
   lingerMs?: number
   /** The uncompressed bytes at which a batch is full. Default: 262144. */

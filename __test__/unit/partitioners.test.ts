@@ -2,6 +2,7 @@ import test from 'ava'
 import fc from 'fast-check'
 import { Partitioners as KafkaJS } from 'kafkajs-upstream'
 import { gzipSync } from 'node:zlib'
+import { WITHOUT_PRODUCER } from '../../src-ts/partitioners/callable.js'
 import { Partitioners, builtInOf } from '../../src-ts/partitioners/index.js'
 
 const SEEDED = { seed: 794, numRuns: 500 }
@@ -14,16 +15,24 @@ const ask = (partitioner, message, partitionMetadata, topic = 'orders') =>
   partitioner({ topic, partitionMetadata, message })
 
 /** A placement as the send path holds it. `draws` stand in for chance, in a cycle. */
-function place(factory, { partitionCount = 3, batchSize = 100, draws = [0], ...rest } = {}) {
+function place(factory, { partitionCount = 3, batchSize = 100, draws = [0], settings = {}, ...rest } = {}) {
   const topic = {
     partitionCount,
     available: rest.available ?? range(partitionCount),
     queueLength: () => 0,
     hasOpenBatch: () => false,
+    leaderOf: (partition) => partition % 2,
+    waitingSinceMs: () => Infinity,
     ...rest,
   }
   let drawn = 0
-  const placement = builtInOf(factory())(topic, { batchSize, random: () => draws[drawn++ % draws.length] })
+  const placement = builtInOf(factory())(topic, {
+    batchSize,
+    keyless: { ...WITHOUT_PRODUCER.keyless, ...settings },
+    random: () => draws[drawn++ % draws.length],
+    nowMs: () => 1000,
+    rackOf: (nodeId) => ['even', 'odd'][nodeId],
+  })
   const keyless = (count, sizeBytes = 50) => range(count).map(() => placement.choose(NO_KEY, 0, -1, sizeBytes))
   return { topic, placement, keyless }
 }
@@ -144,4 +153,42 @@ test('a wrapped partitioner sees a leader come and go in the same array', (t) =>
   t.deepEqual(chosen(), [0, 2])
   partitions[1].leader = 1
   t.deepEqual(chosen(), [0, 1, 2])
+})
+
+const distinct = (partitions) => [...new Set(partitions)].toSorted()
+
+for (const name of ['DefaultPartitioner', 'StickyPartitioner']) {
+  const spread = (settings) => place(Partitioners[name], { partitionCount: 4, draws: [0, 0.3, 0.6, 0.9], settings })
+
+  test(`${name} keeps keyless records in the preferred rack while it has a leader, and keys where they were`, (t) => {
+    const { topic, keyless, placement } = spread({ rack: 'odd' })
+    t.deepEqual(distinct(keyless(16)), [1, 3])
+    // Java's murmur2 of "a" is 584102524.
+    t.is(placement.choose(Buffer.from('a'), 0, 1, 0), 0)
+    topic.available = [0, 2]
+    t.deepEqual(distinct(keyless(16)), [0, 2])
+  })
+
+  test(`${name} avoids stalled partitions, also in the preferred rack, unless all are`, (t) => {
+    const { topic, keyless } = spread({ rack: 'odd', stalledAfterMs: 100 })
+    const usedWith = (sinceMs) => {
+      topic.waitingSinceMs = (partition) => sinceMs[partition]
+      return distinct(keyless(20).slice(4))
+    }
+    t.deepEqual(usedWith([950, 950, 950, 850]), [1])
+    t.deepEqual(usedWith([950, 850, Infinity, 850]), [0, 2])
+    t.deepEqual(usedWith([0, 0, 0, 0]), [1, 3])
+  })
+
+  test(`${name} moves on after stickyBytes, though the batch has room`, (t) => {
+    const options = { batchSize: 1000, draws: [0, 0.5], hasOpenBatch: () => true, settings: { stickyBytes: 100 } }
+    t.deepEqual(place(Partitioners[name], options).keyless(6), [0, 0, 1, 1, 0, 0])
+  })
+}
+
+test('without adaptive partitioning the length of a queue does not count', (t) => {
+  const options = { draws: [0.2], queueLength: (partition) => (partition === 0 ? 9 : 0) }
+  const first = (isAdaptive) =>
+    place(Partitioners.StickyPartitioner, { ...options, settings: { isAdaptive } }).keyless(1)
+  t.deepEqual([true, false].flatMap(first), [1, 0])
 })

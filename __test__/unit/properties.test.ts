@@ -45,7 +45,7 @@ test("a vendor's file becomes a client and a producer that places keys as Java d
       sasl: { mechanism: 'plain', username: 'key', password: SECRET },
       connectionTimeout: 10_000,
     },
-    producer: { createPartitioner: Partitioners.StickyPartitioner, sendDefaults: { acks: -1 } },
+    producer: { createPartitioner: Partitioners.StickyPartitioner, stickyBytes: 16384, sendDefaults: { acks: -1 } },
     ignored: ['client.dns.lookup', 'schema.registry.ssl.truststore.location'],
   })
 })
@@ -501,4 +501,17 @@ test('a certificate reads the same in every form that it is saved in, and a dama
   refuses(t, () => ca(CA + OTHER_CA.replace(/\n.*\n/, '\n')), /damaged certificate: number 2/)
   refuses(t, () => ca(CA.replaceAll('CERTIFICATE', 'PKCS7')), /only a block of the kind PKCS7/)
   refuses(t, () => ca(new X509Certificate(CA).raw.subarray(0, 99)), /binary data that is not a certificate/)
+})
+
+test("Java's settings for keyless records apply where they do in Java", (t) => {
+  const timeout = 'partitioner.availability.timeout.ms=200'
+  t.like(java('client.rack=eu-1a', 'partitioner.rack.aware=true', timeout), {
+    producer: { preferredRack: 'eu-1a', availabilityTimeoutMs: 200 },
+    ignored: [],
+  })
+  t.like(java('client.rack=eu-1a', 'partitioner.adaptive.partitioning.enable=false', timeout), {
+    producer: { preferredRack: undefined, availabilityTimeoutMs: undefined, adaptivePartitioning: false },
+    ignored: ['client.rack', 'partitioner.availability.timeout.ms'],
+  })
+  refuses(t, () => java('partitioner.rack.aware=true'), /client.rack is missing/)
 })

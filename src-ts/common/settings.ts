@@ -39,9 +39,22 @@ export interface SendOptions {
 /** 'auto' is the native core where the addon loads, and the portable one elsewhere. */
 export type CoreChoice = 'auto' | 'native' | 'portable'
 
+/** How the built-in partitioners place the records that they do not hash. */
+export interface KeylessSettings {
+  /** How much one partition gets before the next is drawn. Null is a batch, and leaves round robin as it is. */
+  readonly stickyBytes: number | null
+  /** Whether that draw favours short queues. */
+  readonly isAdaptive: boolean
+  /** Partitions that are led from this rack are preferred (KIP-1123). */
+  readonly rack: string | null
+  /** A partition is avoided once it has had records for this long and written none. Infinity unless it is set. */
+  readonly stalledAfterMs: number
+}
+
 export interface ProducerSettings {
   /** What `createPartitioner()` returned. */
   partitioner: Partitioner
+  keyless: KeylessSettings
   /** The producer's policy merged over the client's. */
   retry: RetryPolicy
   /** Whether `retry.retries` caps a batch's attempts: it is the producer's, or the client's with no `deliveryTimeoutMs`. */

@@ -1,10 +1,11 @@
 /** Turns the user's options into settings: every default, and every check that needs no broker. */
 import type { Interceptor, KafkaConfig, Logger, Partitioner, Serializer, WireProducerConfig } from '../../index.js'
 import { KafkaJSNonRetriableError } from '../common/errors.js'
-import { Partitioners } from '../partitioners/index.js'
+import { builtInOf, Partitioners } from '../partitioners/index.js'
 import {
   MAX_SEQUENCED_IN_FLIGHT,
   type ClientSettings,
+  type KeylessSettings,
   type ProducerSettings,
   type SendOptions,
 } from '../common/settings.js'
@@ -126,6 +127,24 @@ function partitioner(options: Options): Partitioner {
   )
 }
 
+function keyless(options: Options, lingerMs: number): KeylessSettings {
+  return {
+    stickyBytes: options.bytes('stickyBytes', 1) ?? null,
+    isAdaptive: options.given('adaptivePartitioning') === undefined || options.flag('adaptivePartitioning', true),
+    rack: options.text('preferredRack')?.trim() || null,
+    // 0 is Java's "never". A batch that lingers is not waiting for its broker.
+    stalledAfterMs: (options.durationMs('availabilityTimeoutMs', 0) || Infinity) + lingerMs,
+  }
+}
+
+/** A custom partitioner places every record itself, so these would be ignored. */
+function checkKeyless(settings: ProducerSettings, options: Options): void {
+  if (builtInOf(settings.partitioner) !== null) return
+  const accepts = 'a value only beside one of the built-in Partitioners'
+  if (settings.keyless.rack !== null) throw options.invalid('preferredRack', accepts)
+  if (settings.keyless.stalledAfterMs !== Infinity) throw options.invalid('availabilityTimeoutMs', accepts)
+}
+
 function checkIdempotentRetries(retries: number, logger: Logger): void {
   if (retries < 1) {
     throw new KafkaJSNonRetriableError('Idempotent producer must allow retries to protect against transient errors')
@@ -190,9 +209,11 @@ export function producerSettings<K, V>(
     keySerializer: options.callback<Serializer<unknown>>('keySerializer') ?? null,
     valueSerializer: options.callback<Serializer<unknown>>('valueSerializer') ?? null,
     interceptors: interceptors(options),
+    keyless: keyless(options, lingerMs),
     // Last, so that the user's code runs only once every value has passed.
     partitioner: partitioner(options),
   }
+  checkKeyless(settings, options)
   checkProducerKeys(kafkaConfig, config ?? {}, settings, logger)
   return settings
 }

@@ -1,4 +1,5 @@
 /** How the send path asks a built-in partitioner, with the key's bytes where they lie and no object per record. */
+import type { KeylessSettings } from '../common/settings.js'
 
 /** One topic as it is now. The producer keeps it current. */
 export interface TopicLoad {
@@ -9,6 +10,10 @@ export interface TopicLoad {
   queueLength(partition: number): number
   /** Whether the partition's last batch still takes records. */
   hasOpenBatch(partition: number): boolean
+  /** The node id of a partition in `available`. */
+  leaderOf(partition: number): number
+  /** Since when the partition has had batches and written none. Infinity while it has none. */
+  waitingSinceMs(partition: number): number
 }
 
 /** Chooses for one topic of one producer. It is not asked about a message that names its partition. */
@@ -17,7 +22,13 @@ export interface BuiltInPartitioner {
   choose(bytes: Uint8Array, keyStart: number, keyLength: number, sizeBytes: number): number
 }
 
-export type BuiltInFactory = (
-  topic: TopicLoad,
-  options: { batchSize: number; random: () => number },
-) => BuiltInPartitioner
+/** What a built-in partitioner is told by its producer. */
+export interface BuiltInOptions {
+  batchSize: number
+  keyless: KeylessSettings
+  random: () => number
+  nowMs: () => number
+  rackOf: (nodeId: number) => string | null
+}
+
+export type BuiltInFactory = (topic: TopicLoad, options: BuiltInOptions) => BuiltInPartitioner

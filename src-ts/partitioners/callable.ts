@@ -1,9 +1,15 @@
 /** A built-in partitioner behind KafkaJS's signature, for applications that call or wrap one. */
 import type { Partitioner, PartitionMetadata } from '../../index.js'
-import type { BuiltInPartitioner, BuiltInFactory, TopicLoad } from './built-in.js'
+import type { BuiltInPartitioner, BuiltInFactory, BuiltInOptions, TopicLoad } from './built-in.js'
 
-/** A function called from outside cannot see its producer's `batchSize`, so a sticky one moves on at Java's. */
-const BATCH_SIZE = 16384
+/** A function called from outside cannot see its producer's options, so it has Java's defaults. */
+export const WITHOUT_PRODUCER: BuiltInOptions = {
+  batchSize: 16384,
+  keyless: { stickyBytes: null, isAdaptive: true, rack: null, stalledAfterMs: Infinity },
+  random: () => Math.random(),
+  nowMs: () => 0,
+  rackOf: () => null,
+}
 const RECORD_OVERHEAD_BYTES = 8
 const NO_BYTES = new Uint8Array(0)
 
@@ -34,6 +40,14 @@ class DescribedTopic implements TopicLoad {
 
   hasOpenBatch(): boolean {
     return false
+  }
+
+  leaderOf(partition: number): number {
+    return this.partitions.find(({ partitionId }) => partitionId === partition)!.leader
+  }
+
+  waitingSinceMs(): number {
+    return Infinity
   }
 }
 
@@ -83,7 +97,7 @@ export function toCallable(createBuiltIn: BuiltInFactory): Partitioner {
     const load = known?.load ?? new DescribedTopic()
     load.partitions = partitionMetadata
     if (known === undefined) {
-      known = { load, builtIn: createBuiltIn(load, { batchSize: BATCH_SIZE, random: Math.random }) }
+      known = { load, builtIn: createBuiltIn(load, WITHOUT_PRODUCER) }
       topics.set(topic, known)
     }
 

@@ -15,10 +15,12 @@ function builtIn(createBuiltIn: BuiltInFactory): () => Partitioner {
   }
 }
 
-const roundRobin: BuiltInFactory = (topic, { random }) => new RoundRobin(topic, random)
-const sticky: BuiltInFactory = (topic, { batchSize, random }) => new Sticky(topic, batchSize, random)
+const roundRobin: BuiltInFactory = (topic, options) => new RoundRobin(topic, options)
+const sticky: BuiltInFactory = (topic, options) => new Sticky(topic, options)
+const roundRobinUnlessSticky: BuiltInFactory = (topic, options) =>
+  (options.keyless.stickyBytes === null ? roundRobin : sticky)(topic, options)
 
-function byKey(hash: KeyHash, minKeyLength: number, keyless = roundRobin): () => Partitioner {
+function byKey(hash: KeyHash, minKeyLength: number, keyless = roundRobinUnlessSticky): () => Partitioner {
   return builtIn((topic, options) => new ByKey(topic, hash, minKeyLength, keyless(topic, options)))
 }
 

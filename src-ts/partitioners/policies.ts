@@ -1,23 +1,37 @@
-/** The ways to choose a partition. `choose` runs for every record, so none of them allocates. */
+/** The ways to choose a partition. `choose` runs for every record, so it allocates only to list candidates by rack or health. */
 import type { KeyHash } from './hashes.js'
-import type { BuiltInPartitioner, TopicLoad } from './built-in.js'
+import type { BuiltInOptions, BuiltInPartitioner, TopicLoad } from './built-in.js'
+import { candidatesOf } from './candidates.js'
 
-/** Takes the partitions that have a leader in turn, or all of them while none has one. */
+/** Takes the candidates in turn, or all partitions while none has a leader. */
 export class RoundRobin implements BuiltInPartitioner {
   private turn: number
+  /** Listed anew for each round, and when the metadata changes. */
+  private candidates: readonly number[]
+  private listedFrom: readonly number[]
 
   /** A random start keeps many short-lived producers from all writing to partition 0. */
   constructor(
     private readonly topic: TopicLoad,
-    random: () => number,
+    private readonly options: BuiltInOptions,
   ) {
-    this.turn = Math.floor(random() * (topic.available.length || topic.partitionCount))
+    this.listedFrom = topic.available
+    this.candidates = candidatesOf(topic, options)
+    this.turn = Math.floor(options.random() * (this.candidates.length || topic.partitionCount))
   }
 
   choose(): number {
-    const { available } = this.topic
-    if (++this.turn >= (available.length || this.topic.partitionCount)) this.turn = 0
-    return available.length > 0 ? available[this.turn] : this.turn
+    const { topic } = this
+    const { available } = topic
+    if (available !== this.listedFrom) {
+      this.listedFrom = available
+      this.candidates = candidatesOf(topic, this.options)
+    }
+    if (++this.turn >= (this.candidates.length || topic.partitionCount)) {
+      this.turn = 0
+      this.candidates = candidatesOf(topic, this.options)
+    }
+    return available.length > 0 ? this.candidates[this.turn] : this.turn
   }
 }
 
@@ -31,12 +45,18 @@ export class Sticky implements BuiltInPartitioner {
   private placedBytes = 0
   /** The list that `partition` was last checked against, so that the check runs once per change of metadata. */
   private checkedAgainst: readonly number[] | null = null
+  private readonly shareBytes: number
+  /** An open batch may be filled first, so that it does not leave half empty, unless a share is less than a batch. */
+  private readonly maxShareBytes: number
 
   constructor(
     private readonly topic: TopicLoad,
-    private readonly batchSize: number,
-    private readonly random: () => number,
-  ) {}
+    private readonly options: BuiltInOptions,
+  ) {
+    const { batchSize, keyless } = options
+    this.shareBytes = keyless.stickyBytes ?? batchSize
+    this.maxShareBytes = this.shareBytes < batchSize ? this.shareBytes : this.shareBytes + batchSize
+  }
 
   choose(_bytes: Uint8Array, _keyStart: number, _keyLength: number, sizeBytes: number): number {
     if (this.isUnusable() || this.hasHadItsShare()) {
@@ -56,32 +76,33 @@ export class Sticky implements BuiltInPartitioner {
     return this.partition < 0 || this.partition >= this.topic.partitionCount
   }
 
-  /** An open batch may be filled first, so that it does not leave half empty. */
   private hasHadItsShare(): boolean {
-    if (this.placedBytes < this.batchSize) return false
-    return this.placedBytes >= 2 * this.batchSize || !this.topic.hasOpenBatch(this.partition)
+    if (this.placedBytes < this.shareBytes) return false
+    return this.placedBytes >= this.maxShareBytes || !this.topic.hasOpenBatch(this.partition)
   }
 
   /** A partition's weight is the longest queue, plus one, less its own queue. */
   private draw(): number {
     const { topic } = this
-    const { available } = topic
-    if (available.length === 0) return Math.floor(this.random() * topic.partitionCount)
+    const { random, keyless } = this.options
+    const candidates = candidatesOf(topic, this.options)
+    if (candidates.length === 0) return Math.floor(random() * topic.partitionCount)
+    if (!keyless.isAdaptive) return candidates[Math.floor(random() * candidates.length)]
 
     let longest = 0
     let queued = 0
-    for (let i = 0; i < available.length; i++) {
-      const length = topic.queueLength(available[i])
+    for (let i = 0; i < candidates.length; i++) {
+      const length = topic.queueLength(candidates[i])
       longest = Math.max(longest, length)
       queued += length
     }
-    let ticket = Math.floor(this.random() * ((longest + 1) * available.length - queued))
+    let ticket = Math.floor(random() * ((longest + 1) * candidates.length - queued))
     let index = 0
-    for (; index < available.length - 1; index++) {
-      ticket -= longest + 1 - topic.queueLength(available[index])
+    for (; index < candidates.length - 1; index++) {
+      ticket -= longest + 1 - topic.queueLength(candidates[index])
       if (ticket < 0) break
     }
-    return available[index]
+    return candidates[index]
   }
 }
 

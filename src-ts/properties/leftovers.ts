@@ -28,6 +28,11 @@ const SECURITY_WORD = /(^|[._-])(ssl|tls|sasl)([._-]|$)/i
 /** Gives away a misspelt `security.protocol`. */
 const SECURITY_VALUE = /^(ssl|sasl_ssl|sasl_plaintext)$/i
 
+/** The end of the error for a class or a callback of the other client's. */
+export function onlyInCode(option: string): string {
+  return `is not safe to ignore. Give producer() its counterpart as "${option}", and drop the key with "overrides"`
+}
+
 function isHarmless({ key, value }: Entry): boolean {
   if (value === '' || OTHER_PROGRAMS.test(key) || WITHOUT_EFFECT.some((pattern) => pattern.test(key))) return true
   if (String(value) === 'false' && (UNSUPPORTED.test(plainName(key)) || key === 'jaas.enabled')) return true
@@ -46,9 +51,7 @@ function problemWith(entry: Entry, dialect: Dialect, client: KafkaConfig, hasPro
     return `is set, but security.protocol does not turn ${layer.toUpperCase()} on. Set one or remove the other`
   }
   const setting = decidedBy(key)
-  if (setting === 'interceptors' || setting === 'createPartitioner') {
-    return `is not safe to ignore. Give producer() its counterpart as "${setting}", and drop the key with "overrides"`
-  }
+  if (setting === 'interceptors' || setting === 'createPartitioner') return onlyInCode(setting)
   // An application's bare `username` or `password` is as likely its database's.
   const isOurs = setting === 'sasl' ? /sasl|jaas|oauth/i.test(key) : setting !== undefined
   // Under an unknown prefix a key is another program's, unless the file would otherwise say nothing of security.

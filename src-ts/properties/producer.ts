@@ -1,6 +1,7 @@
 /** The settings that become the config of `kafka.producer()`. */
 import type { WireProducerConfig } from '../../index.js'
 import { LIBRDKAFKA_PARTITIONERS, Partitioners } from '../partitioners/index.js'
+import { onlyInCode } from './leftovers.js'
 import { INT32_MAX, withoutUndefined, type Source } from './source.js'
 
 const ACKS = ['acks', 'request.required.acks']
@@ -11,6 +12,8 @@ const RETRIES = ['retries', 'message.send.max.retries']
 
 /** The largest `batchSize`. */
 const MAX_BATCH_BYTES = 2 ** 30
+/** Java's default `batch.size`, which is also how much its partitioner gives a partition at a time. */
+const JAVA_BATCH_BYTES = 16384
 /** librdkafka's default for `topic.metadata.refresh.interval.ms`. */
 const LIBRDKAFKA_REFRESH_MS = 300_000
 
@@ -68,10 +71,23 @@ function javaPartitioner(source: Source): WireProducerConfig['createPartitioner'
     const ignoresKeys = source.boolean('partitioner.ignore.keys')
     return ignoresKeys ? Partitioners.UniformStickyPartitioner : Partitioners.StickyPartitioner
   }
-  const known = JAVA_PARTITIONERS.get(className.toLowerCase())
-  // Left unread, the key is refused with the other settings that only code can replace.
-  if (known === undefined) source.ignore('partitioner.class')
-  return known
+  return (
+    JAVA_PARTITIONERS.get(className.toLowerCase()) ??
+    source.refuse('partitioner.class', onlyInCode('createPartitioner'))
+  )
+}
+
+/** Java applies these only without a `partitioner.class`, and the timeout only with adaptive partitioning. */
+function javaKeyless(source: Source): WireProducerConfig {
+  const stickyBytes = source.text('batch.size') === undefined ? JAVA_BATCH_BYTES : undefined
+  if (source.text('partitioner.class') !== undefined) return { stickyBytes }
+  const isAdaptive = source.boolean('partitioner.adaptive.partitioning.enable')
+  return {
+    stickyBytes,
+    adaptivePartitioning: isAdaptive,
+    availabilityTimeoutMs: isAdaptive === false ? undefined : source.integer('partitioner.availability.timeout.ms'),
+    preferredRack: source.boolean('partitioner.rack.aware') ? source.required('client.rack') : undefined,
+  }
 }
 
 /** Both clients let the longest wait cap the first. The growth of later waits has no option here. */
@@ -86,6 +102,7 @@ function javaOptions(source: Source, compression: number | undefined): WireProdu
   const idleMs = source.integer('connections.max.idle.ms', -1)
   const maxBlockMs = source.integer('max.block.ms')
   return {
+    ...javaKeyless(source),
     createPartitioner: javaPartitioner(source),
     bufferMemory: source.integer('buffer.memory', 1, Number.MAX_SAFE_INTEGER),
     ...(maxBlockMs === 0 ? { maxWaitingBytes: 0 } : { maxBlockMs }),
