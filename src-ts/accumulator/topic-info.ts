@@ -63,6 +63,14 @@ export class TopicInfo implements QueuedTopic, TopicLoad {
     return partition < this.#queues.length ? this.#queues[partition].length : 0
   }
 
+  leaderOf(partition: number): number {
+    return this.tracked.metadata!.partitions[partition].leader
+  }
+
+  waitingSinceMs(partition: number): number {
+    return this.queueLength(partition) > 0 ? this.#queues[partition].progressAtMs : Infinity
+  }
+
   hasOpenBatch(partition: number): boolean {
     return partition < this.#queues.length && this.#queues[partition].openBatch !== null
   }

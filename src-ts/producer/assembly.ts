@@ -175,7 +175,13 @@ export class Assembly {
   #createAccumulator(): RecordAccumulator {
     const { blocks, memory, slab, metadata } = this
     const { settings } = this.#options
-    const options = { batchSize: settings.batchSize, random: this.#random }
+    const options = {
+      batchSize: settings.batchSize,
+      keyless: settings.keyless,
+      random: this.#random,
+      nowMs: this.#scheduler.nowMs,
+      rackOf: (nodeId: number) => metadata.brokers.get(nodeId)?.rack ?? null,
+    }
     const createBuiltIn = builtInOf(settings.partitioner)
     return new RecordAccumulator({
       blocks,
