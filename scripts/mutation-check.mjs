@@ -34,8 +34,8 @@ function isClean(seed) {
 }
 
 /** The first seed that catches the mutation in this copy, with what it reported; null if none does. */
-async function findCatch(folder, { violation }, seeds) {
-  const args = [...SIMULATE, '--seeds', seeds, '--keep-going']
+async function findCatch(folder, { violation, flags = [] }, seeds) {
+  const args = [...SIMULATE, '--seeds', seeds, '--keep-going', ...flags]
   const child = spawn(process.execPath, args, { cwd: folder, stdio: ['ignore', 'pipe', 'inherit'] })
   const closed = once(child, 'close')
   let seed = null

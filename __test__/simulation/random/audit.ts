@@ -6,6 +6,7 @@ import type { PartitionLog, StoredBatch } from '../../../src-ts/testing/partitio
 import { readRecords } from '../../../src-ts/testing/record-batch.js'
 import type { Amnesia } from './faults.js'
 import type { Call, Entry } from './ledger.js'
+import type { LookalikeWatch } from './lookalike-watch.js'
 import { idOf, isIntact, OVERHEAD_BYTES, sizeLimit } from './records.js'
 import type { Scene } from './scene.js'
 import { hasFirstPart } from './split-watch.js'
@@ -20,19 +21,26 @@ export interface Copy {
 export class Audit {
   /** By record id, in the order of the logs. */
   readonly copies: Copy[][]
+  /** To the one loss that no producer can see. */
+  readonly lost: Set<Entry>
 
   constructor(
     private readonly scene: Scene,
     private readonly amnesias: Amnesia[],
+    lookalikes: LookalikeWatch,
   ) {
     this.copies = scene.ledger.entries.map(() => [])
+    this.lost = new Set(scene.ledger.entries.filter((entry) => lookalikes.excuses(entry)))
   }
 
   run(): void {
     const { ledger } = this.scene
     this.readLogs()
-    for (const entry of ledger.entries) this.checkRecord(entry)
-    for (const call of ledger.calls) this.checkCall(call)
+    const { lost } = this
+    ledger.count('lost beyond detection', lost.size)
+    for (const entry of ledger.entries) if (!lost.has(entry)) this.checkRecord(entry)
+    for (const entry of ledger.entries) this.checkCluster(entry)
+    for (const call of ledger.calls) if (!call.entries.some((entry) => lost.has(entry))) this.checkCall(call)
     this.checkPlacement()
     // A call and those that its hooks made before it returned have no order among them, but each has with all others.
     const outer = new Set(ledger.calls.map(({ nestedIn }) => nestedIn))
@@ -50,11 +58,11 @@ export class Audit {
   }
 
   private readLogs(): void {
-    const { world, ledger } = this.scene
+    const { world, ledger, neighbours } = this.scene
     for (const { name, config, partitions } of [...world.cluster.deletedTopics, ...world.cluster.topics.values()]) {
       for (const log of partitions) {
         for (const batch of log.batches) {
-          for (const record of batch.control ? [] : readRecords(batch.bytes)) {
+          for (const record of batch.control || neighbours.wrote(batch) ? [] : readRecords(batch.bytes)) {
             const entry = ledger.entries[idOf(record)]
             if (entry?.topic === name && isIntact(entry, record, !config.logAppendTime)) {
               this.copies[entry.id].push({ log, batch, offset: record.offset })
@@ -82,8 +90,8 @@ export class Audit {
     if (told?.outcome === 'written' && call.acks !== 0 && hasReceipt && told.offset === undefined) {
       this.violation('the offset is the one reported', entry, 'was reported without one')
     }
-    // The wire's watch checks that only a batch with a reason goes without a sequence.
-    const mayRepeat = ({ batch }: Copy) => batch.producerId < 0n && !plan.isFaultless
+    const allowsDuplicates = call.acks !== -1 || plan.options.idempotent === false
+    const mayRepeat = ({ batch }: Copy) => batch.producerId < 0n && allowsDuplicates && !plan.isFaultless
     const isDoubled = copies.some((copy, index) => {
       const earlier = copies[index - 1]
       const forgotBetween = ({ log, offset }: Amnesia) =>
@@ -91,6 +99,19 @@ export class Audit {
       return earlier?.log === copy.log && !mayRepeat(earlier) && !mayRepeat(copy) && !this.amnesias.some(forgotBetween)
     })
     if (isDoubled) this.violation('no duplicate', entry, `was reported ${told?.outcome}`)
+  }
+
+  private checkCluster(entry: Entry): void {
+    const { plan, incarnations } = this.scene
+    const clusterOf = ({ log }: Copy) => incarnations.of(log).clusterId
+    const copies = this.copies[entry.id]
+    const home = plan.clusterId === 'pinned' ? incarnations.all[0].clusterId : entry.call.session.clusterId
+    if (plan.clusterId !== 'any' && home !== null && copies.some((copy) => clusterOf(copy) !== home)) {
+      this.violation('a record stays with its cluster', entry, `left ${home}`)
+    }
+    if (new Set(copies.map(clusterOf)).size > 1) {
+      this.violation('a record is in one cluster', entry, `was reported ${entry.told?.outcome}`)
+    }
   }
 
   private checkCall(call: Call): void {
@@ -191,7 +212,7 @@ export class Audit {
    * has a proof, false through no fault of its own, that the batch was not written.
    */
   private isBesideItsFirstPart({ topic }: Entry, { log, batch }: Copy): boolean {
-    return hasFirstPart(this.scene.world.cluster, { ...batch, topic, partition: log.index })
+    return hasFirstPart(this.scene, { ...batch, topic, partition: log.index })
   }
 
   /** Whether its partition lost the producer's state while its call was open. */

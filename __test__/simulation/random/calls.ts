@@ -21,6 +21,7 @@ export function newCall(scene: Scene, method: Call['method'], within: Within | n
     : plan.options.sendDefaults
   return {
     id: ledger.calls.length,
+    session: scene.session,
     method,
     nestedIn: scene.hooks.running,
     entries: [],

@@ -1,9 +1,11 @@
 /** `npm run simulate`: runs a range of seeds, or replays one with its trace. */
 import { parseArgs } from 'node:util'
+import { planOf } from './scene.js'
 import { simulate } from './simulate.js'
 
 const USAGE = `npm run simulate -- [--seeds 1000] [--from 1] [--keep-going] [--counts]
-npm run simulate -- --seed 42    replays one seed and prints its trace`
+npm run simulate -- --lost-state  skips the seeds that neither wipe nor replace the cluster
+npm run simulate -- --seed 42     replays one seed and prints its trace`
 
 function readArguments() {
   const { values } = parseArgs({
@@ -12,6 +14,7 @@ function readArguments() {
       seeds: { type: 'string', default: '1000' },
       from: { type: 'string', default: '1' },
       'keep-going': { type: 'boolean' },
+      'lost-state': { type: 'boolean' },
       counts: { type: 'boolean' },
     },
   })
@@ -28,7 +31,9 @@ async function main(options: ReturnType<typeof readArguments>): Promise<void> {
   let ran = 0
   let failed = 0
   while (ran < options.seeds && (failed === 0 || options['keep-going'])) {
-    const { failure, counts } = await simulate(options.from + ran++, options.replays ? console.log : undefined)
+    const seed = options.from + ran++
+    if (options['lost-state'] && !planOf(seed).losesState) continue
+    const { failure, counts } = await simulate(seed, options.replays ? console.log : undefined)
     for (const [what, count] of counts) totals.set(what, (totals.get(what) ?? 0) + count)
     if (failure) console.log(failure)
     if (failure) failed++

@@ -53,6 +53,9 @@ const PASSING = new Set([
   'logins refused',
   'token provider throws',
 ])
+/** As on Event Hubs after a timeout. It must cost no record if it is the only fault, since then none is in doubt. */
+const ID_FORGOTTEN = 'producer id forgotten'
+const INVALID_PRODUCER_ID_MAPPING = 49
 /** Of the request timeout, after which `disconnect()` gives up on a broker that has announced no throttle. */
 export const CLOSING_THROTTLE_SHARE = 1.2
 /** Longer than a producer waits before it believes a whole cluster. */
@@ -65,6 +68,9 @@ export class Faults {
   private readonly random: SeededRandom
   private readonly requestFaults: [string, (exchange: Exchange) => unknown][]
   private readonly clusterFaults: [string, () => unknown][]
+  /** Those still to come, beside the other faults and whether or not any of those is left. */
+  private readonly lossesOfState: [string, () => unknown][]
+  private readonly lossChance: number
   private readonly target: RegExp
   private readonly requestChance: number
   private readonly clusterChance: number
@@ -74,9 +80,12 @@ export class Faults {
   /** Faults come with requests, so without a limit a retry loop would breed them for as long as it lasts. */
   private left: number
   /** The cluster as it was before the run, when its leaders had not moved, and its topics may have been smaller. */
-  private readonly backup: MetadataView
+  private backup: MetadataView
   private failingIdCount: number
   private corruptCount = 0
+  private readonly forgottenIds = new Set<bigint>()
+  /** Another cluster stands in for one that will come back. */
+  private isAway = false
   private throttlesDisconnect: boolean
 
   constructor(
@@ -85,12 +94,18 @@ export class Faults {
   ) {
     const { plan, world } = scene
     const random = (this.random = scene.random.fork())
+    const passing = plan.calm && random.chance(0.15) ? new Set([ID_FORGOTTEN]) : PASSING
     const some = <T>(all: Record<string, T>) => {
       const share = random.pick(plan.calm ? [0.4, 0.8] : [0.15, 0.4, 0.8])
-      return Object.entries(all).filter(([name]) => (!plan.calm || PASSING.has(name)) && random.chance(share))
+      return Object.entries(all).filter(([name]) => (!plan.calm || passing.has(name)) && random.chance(share))
     }
     this.requestFaults = some(this.allRequestFaults())
     this.clusterFaults = some(this.allClusterFaults())
+    const losses = plan.losesState ? Object.entries(this.allLossesOfState()) : []
+    this.lossesOfState = Array.from({ length: plan.losesState ? random.pick([1, 1, 2, 3]) : 0 }, () =>
+      random.chance(0.3) ? losses[0] : random.pick(losses),
+    )
+    this.lossChance = random.pick([0.03, 0.1, 0.2])
     this.target = random.pick(TARGETS)
     this.requestChance = random.pick([0.05, 0.15, 0.35])
     this.clusterChance = random.pick([0.02, 0.05, 0.15])
@@ -115,6 +130,7 @@ export class Faults {
       void scene.world.sleep(random.pick([0, 0, 2])).then(() => straggler.release())
     }
     if (this.quirks.answer(exchange) || scene.healed || this.strikeAsArranged(exchange)) return
+    if (this.lossesOfState.length > 0 && random.chance(this.lossChance)) void this.loseState()
     // Until the cluster has worked, no fault can be told from a lasting one.
     if (this.left <= 0 || (scene.plan.calm && !scene.connected)) return
     if (this.clusterFaults.length > 0 && random.chance(this.clusterChance)) {
@@ -148,6 +164,10 @@ export class Faults {
       this.failingIdCount--
       this.report('producer id fails')
       exchange.fail(UNKNOWN_SERVER_ERROR)
+    } else if (
+      exchange.batches.some(({ producerId, transactional }) => !transactional && this.forgottenIds.has(producerId))
+    ) {
+      exchange.fail(INVALID_PRODUCER_ID_MAPPING)
     } else if (exchange.is('Produce') && this.corruptCount > 0) {
       this.corruptCount--
       exchange.fail(CORRUPT_MESSAGE)
@@ -157,6 +177,15 @@ export class Faults {
       exchange.throttle(plan.requestTimeout * CLOSING_THROTTLE_SHARE)
     } else return false
     return true
+  }
+
+  private async loseState(): Promise<void> {
+    const { scene, random } = this
+    const [name, strike] = this.lossesOfState.pop()!
+    await scene.world.sleep(someMs(random, random.pick([20, scene.plan.load.longestPauseMs])) - 1)
+    if (scene.healed || this.isAway || !scene.incarnations.isSettled) return
+    this.report(name)
+    strike()
   }
 
   private note(name: string): void {
@@ -209,6 +238,12 @@ export class Faults {
       'error after': (exchange) => fail(exchange.apply(), CODES_AFTER[exchange.api]),
       throttled: (exchange) => exchange.throttle(Math.min(this.spellMs(), 5000)),
       'metadata fails': (exchange) => exchange.is('Metadata') && exchange.fail(UNKNOWN_SERVER_ERROR),
+      [ID_FORGOTTEN]: (exchange) => {
+        const plain = exchange.batches.find(({ producerId, transactional }) => producerId >= 0n && !transactional)
+        if (!plain) return
+        this.forgottenIds.add(plain.producerId)
+        exchange.fail(INVALID_PRODUCER_ID_MAPPING)
+      },
       'corrupt again and again': () => (this.corruptCount = random.int(2, 4)),
       'too large after a lost reply': (exchange) => {
         const shared = exchange.batches.find(({ topic, recordCount }) => topic !== '' && recordCount > 1)
@@ -228,6 +263,41 @@ export class Faults {
     }
   }
 
+  private noteAmnesia(logs: PartitionLog[]): void {
+    for (const log of logs) this.amnesias.push({ log, offset: log.endOffset, atMs: this.scene.world.nowMs })
+  }
+
+  /** The first is the hardest to notice, and is chosen most. */
+  private allLossesOfState(): Record<string, () => unknown> {
+    const { world, plan, incarnations, neighbours } = this.scene
+    const { cluster } = world
+    const wipe = (clusterId?: string) => {
+      const bringBack = incarnations.wipe(clusterId)
+      this.hasFenced = true
+      this.backup = cluster.view()
+      for (const { partitions } of cluster.topics.values()) this.noteAmnesia(partitions)
+      neighbours.arrive()
+      return bringBack
+    }
+    return {
+      'cluster wiped': () => wipe(),
+      ...(plan.clusterId !== 'pinned' && { 'cluster replaced': () => wipe(cluster.newClusterId()) }),
+      'another cluster for a while': () => {
+        const { backup } = this
+        const bringBack = wipe(cluster.newClusterId())
+        // It has to leave on time, and must not do so with a commit half written.
+        cluster.coordinator.markerDelayMs = () => 0
+        this.isAway = true
+        this.forASpell(() => {
+          this.report('first cluster back')
+          bringBack()
+          this.backup = backup
+          this.isAway = false
+        })
+      },
+    }
+  }
+
   private allClusterFaults(): Record<string, () => unknown> {
     const { random } = this
     const { world, ledger, plan, gate, allocator, resized } = this.scene
@@ -239,9 +309,6 @@ export class Faults {
       const { index } = random.pick(partitions)
       cluster.moveLeader(name, index, nodeId)
       return () => cluster.topic(name).partitions[index]?.leader < 0 && cluster.moveLeader(name, index)
-    }
-    const noteAmnesia = (logs: PartitionLog[]) => {
-      for (const log of logs) this.amnesias.push({ log, offset: log.endOffset, atMs: world.nowMs })
     }
     const noteBackupSizes = () => {
       for (const { name, partitions } of this.backup.topics) {
@@ -278,13 +345,13 @@ export class Faults {
         resized.add(name)
         cluster.deleteTopic(name)
         cluster.createTopic(name, { ...config, partitions: random.int(1, Math.max(partitions.length - 1, 1)) })
-        noteAmnesia(cluster.topic(name).partitions)
+        this.noteAmnesia(cluster.topic(name).partitions)
       },
       'partitions added again': () => {
         const { name, partitions } = anyTopic()
         const count = partitions.length
         cluster.addPartitions(name, plan.cluster.topics[name].partitions - count)
-        noteAmnesia(partitions.slice(count))
+        this.noteAmnesia(partitions.slice(count))
       },
       'allocation fails': () => (allocator.failing = random.pick(ALLOCATING_METHODS)),
       'leader moved': () => moveLeader(),
@@ -318,12 +385,12 @@ export class Faults {
       'producers forgotten': () => {
         const { name, partitions } = anyTopic()
         cluster.forgetProducers(name)
-        noteAmnesia(partitions)
+        this.noteAmnesia(partitions)
       },
       'topic recreated': () => {
         const { name } = anyTopic()
         cluster.recreateTopic(name)
-        noteAmnesia(cluster.topic(name).partitions)
+        this.noteAmnesia(cluster.topic(name).partitions)
       },
       'transaction timed out': () => {
         this.hasFenced = true

@@ -24,8 +24,14 @@ export interface Entry {
 
 export type Flaw = 'invalid' | 'oversized' | 'keyless' | 'future' | 'no-partition' | 'unserializable'
 
+export interface Session {
+  startMs: number
+  clusterId: string | null
+}
+
 export interface Call {
   id: number
+  session: Session
   method: 'send' | 'sendBatch' | 'produce' | 'write' | 'stream'
   /** The call whose hook made this one, before that call had returned. Which of the two comes first is left open. */
   nestedIn: Call | null
@@ -151,6 +157,12 @@ export class Ledger {
     }
   }
 
+  /** Where the cluster takes no sequences, even a passing fault can leave a batch that must not be sent again. */
+  cannotRetry({ reason }: SendFailure): boolean {
+    const { hasPassingFaults, refusesProducerIds, hasOldFormat } = this.plan
+    return reason === 'not-deduplicated' && hasPassingFaults && (refusesProducerIds || hasOldFormat)
+  }
+
   private succeeded(call: Call): void {
     for (const entry of call.entries) entry.told ??= { outcome: 'written' }
     const bad = call.entries.find(({ flaw }) => flaw === 'invalid' || flaw === 'unserializable')
@@ -159,7 +171,7 @@ export class Ledger {
 
   private failed(call: Call, error: SendFailure): void {
     this.count(`reason ${error.reason ?? 'none'}`)
-    if (this.plan.calm && !call.mayFail && !call.transaction?.mayFail) {
+    if (this.plan.calm && !call.mayFail && !call.transaction?.mayFail && !this.cannotRetry(error)) {
       this.violation('no failure without a cause', `call ${call.id}: ${describeError(error)}`)
     }
     const results = error.results ?? []

@@ -123,5 +123,10 @@ export function makePlan(random: SeededRandom, core: Core) {
       sendsFromHooks: sometimes(0.3, [3, 10]) ?? 0,
       longestPauseMs: random.pick([3, 30, 300, 3000]),
     },
+    /** Whether the cluster may be wiped or replaced. Such a fault is then much likelier than any other. */
+    losesState: !calm && random.chance(0.3),
+    /** For the producer's `clusterId`: 'pinned' stands for the first cluster's id. */
+    clusterId: sometimes(0.5, ['any', 'any', 'pinned'] as const),
+    neighbourCount: random.pick([0, 1, 2, 3]),
   }
 }

@@ -11,8 +11,10 @@ import { SeededRandom, someMs } from '../../support/virtual-random.js'
 import { VirtualWorld } from '../../support/virtual-world.js'
 import { Allocator, OUT_OF_MEMORY } from './allocator.js'
 import { Hooks } from './hooks.js'
-import { Ledger } from './ledger.js'
+import { Incarnations } from './incarnations.js'
+import { Ledger, type Session } from './ledger.js'
 import { watchMemory } from './memory-watch.js'
+import { Neighbours } from './neighbours.js'
 import { makePlan, type Plan } from './plan.js'
 
 export interface Scene {
@@ -24,9 +26,13 @@ export interface Scene {
   allocator: Allocator
   gate: LoginGate
   hooks: Hooks
+  incarnations: Incarnations
+  neighbours: Neighbours
   producer: WireProducer
   /** From when `connect()` resolves until `disconnect()` is called. */
   connected: boolean
+  /** From one call of `connect()` to the next. It has the id of the cluster that answered, once that has resolved. */
+  session: Session
   /** While `disconnect()` runs. */
   closing: boolean
   /** The topics of which a broker has reported, or may report, fewer partitions than planned. */
@@ -41,9 +47,13 @@ const GZIP = 1
 /** What may be logged as an error when brokers misbehave. Anything else is the producer's own fault. */
 const EXPECTED_ERRORS = /^(Connection: |Producer: Could not abort a transaction|Producer: An interceptor's \w+ failed)/
 
+export function planOf(seed: number, random = new SeededRandom(~seed)): Plan {
+  return makePlan(random, CHOSEN_CORE ?? (seed % 4 === 0 ? 'portable' : 'native'))
+}
+
 export function createScene(seed: number, print?: (line: string) => void): Scene {
   const random = new SeededRandom(~seed)
-  const plan = makePlan(random, CHOSEN_CORE ?? (seed % 4 === 0 ? 'portable' : 'native'))
+  const plan = planOf(seed, random)
   const gate = new LoginGate(plan.logins?.sessionLifetimeMs)
   const world = createWorld(seed, plan, gate)
   const ledger = new Ledger(world, plan, print)
@@ -74,7 +84,8 @@ export function createScene(seed: number, print?: (line: string) => void): Scene
     requestTimeout: plan.requestTimeout,
     sasl: plan.logins && gate.client,
   }
-  const options = { ...plan.options, ...hooks.optionsFor(plan) }
+  const clusterId = plan.clusterId === 'pinned' ? world.cluster.clusterId : plan.clusterId
+  const options = { ...plan.options, clusterId, ...hooks.optionsFor(plan) }
   const producer: WireProducer = createProducer({
     client: clientSettings(client, logger),
     settings: producerSettings(client, options, logger),
@@ -85,6 +96,9 @@ export function createScene(seed: number, print?: (line: string) => void): Scene
     store,
   })
   const state = {
+    incarnations: new Incarnations(world.cluster),
+    neighbours: new Neighbours(() => scene, random.fork()),
+    session: { startMs: 0, clusterId: null },
     connected: false,
     closing: false,
     healed: false,

@@ -34,6 +34,7 @@ const MUST_HAPPEN = [
   'hang-up on a large request',
   'allocation failed',
   'isolation tried',
+  'batch of a neighbour',
   ...[
     'logins refused',
     'token provider throws',
@@ -44,6 +45,9 @@ const MUST_HAPPEN = [
     'topic recreated smaller',
     'corrupt again and again',
     'throttled at disconnect',
+    'cluster wiped',
+    'cluster replaced',
+    'first cluster back',
   ].map((name) => `fault ${name}`),
 ]
 

@@ -4,6 +4,7 @@ import { Audit } from './audit.js'
 import { takeUnbalancedBudgets } from './budgets.js'
 import { Faults } from './faults.js'
 import { demandIsolation } from './isolation.js'
+import { LookalikeWatch } from './lookalike-watch.js'
 import { watchOpenCalls } from './memory-watch.js'
 import { Quirks } from './quirks.js'
 import { createScene, type Scene } from './scene.js'
@@ -56,16 +57,18 @@ async function play(scene: Scene): Promise<void> {
   const { cluster } = world
   const wire = new WireWatch(scene)
   const splits = new SplitWatch(scene)
+  const lookalikes = new LookalikeWatch(scene)
   const quirks = new Quirks(scene)
   const faults = new Faults(scene, quirks)
   const checkOpenCalls = watchOpenCalls(plan, ledger)
   const see = (exchange: Exchange) => {
     checkOpenCalls(world.nowMs)
-    for (const watcher of [wire, splits, faults]) watcher.see(exchange)
+    for (const watcher of [scene.neighbours, wire, splits, lookalikes, faults]) watcher.see(exchange)
   }
   cluster.intercept('*', see, { times: Infinity })
   const allSettled = () => world.runUntilTrue(() => ledger.pending.size === 0, LIMIT)
 
+  if (random.chance(0.3)) scene.neighbours.arrive()
   await world.runUntil(runWorkload(scene), LIMIT)
   if (random.chance(0.5)) await allSettled()
   faults.heal()
@@ -91,8 +94,8 @@ async function play(scene: Scene): Promise<void> {
     if (!quirks.explains(objection)) ledger.violation('requests are well formed', objection)
   }
   ledger.count('batch split', producer.metrics().producer['batch-split-total'])
-  const audit = new Audit(scene, faults.amnesias)
+  const audit = new Audit(scene, faults.amnesias, lookalikes)
   audit.run()
   splits.audit()
-  auditTransactions(scene, audit.copies, faults.amnesias, wire)
+  auditTransactions(scene, audit, faults.amnesias, wire)
 }

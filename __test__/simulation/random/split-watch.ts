@@ -6,7 +6,6 @@
  */
 import type { Exchange, SentBatch } from '../../../src-ts/testing/exchange.js'
 import { hasValidChecksum, readRecords } from '../../../src-ts/testing/record-batch.js'
-import type { ClusterState } from '../../../src-ts/testing/state.js'
 import { idOf } from './records.js'
 import type { Scene } from './scene.js'
 
@@ -17,22 +16,26 @@ function isSameEpoch(one: Pick<Stamped, 'producerId' | 'producerEpoch'>, other: 
 }
 
 /** The batches of the same producer and epoch, in any log that the partition has had. */
-function storedBeside(cluster: ClusterState, batch: Stamped) {
+function storedBeside({ world: { cluster }, neighbours }: Scene, batch: Stamped) {
   return [...cluster.deletedTopics, ...cluster.topics.values()]
     .flatMap(({ name, partitions }) => (name === batch.topic ? partitions : []))
     .flatMap(({ index, batches }) => (index === batch.partition ? batches : []))
-    .filter((each) => isSameEpoch(each, batch))
+    .filter((each) => isSameEpoch(each, batch) && !neighbours.wrote(each))
 }
 
-export function hasFirstPart(cluster: ClusterState, whole: Stamped): boolean {
+export function hasFirstPart(scene: Scene, whole: Stamped): boolean {
   if (whole.producerId < 0n) return false
-  return storedBeside(cluster, whole).some(
+  return storedBeside(scene, whole).some(
     (part) => part.baseSequence === whole.baseSequence && part.recordCount < whole.recordCount,
   )
 }
 
-/** Producer ids are given in rising order. */
-function isLater(one: Stamped, other: Stamped): boolean {
+/** `hasOldId` if its producer id comes from an earlier cluster than the one that it has reached. */
+type Seen = Stamped & { incarnation: number; hasOldId: boolean }
+
+/** Each cluster gives its producer ids in rising order. */
+function isLater(one: Seen, other: Seen): boolean {
+  if (one.hasOldId !== other.hasOldId) return other.hasOldId
   return one.producerId === other.producerId
     ? one.producerEpoch > other.producerEpoch
     : one.producerId > other.producerId
@@ -40,20 +43,27 @@ function isLater(one: Stamped, other: Stamped): boolean {
 
 export class SplitWatch {
   readonly #scene: Scene
-  readonly #unanswered: { batch: Stamped; ids: number[] }[] = []
-  /** By record id. */
-  readonly #latestStamps = new Map<number, Stamped>()
+  readonly #unanswered: { batch: Seen; ids: number[] }[] = []
+  /** By incarnation and record id. What an earlier cluster may hold is for the audit of the logs to judge. */
+  readonly #latestStamps = new Map<string, Seen>()
 
   constructor(scene: Scene) {
     this.#scene = scene
   }
 
   see(exchange: Exchange): void {
+    const { incarnations, neighbours } = this.#scene
+    const incarnation = incarnations.current.index
     const carried = exchange.batches
       .filter(({ topic, producerId, bytes }) => topic !== '' && producerId >= 0n && hasValidChecksum(bytes))
-      .map((batch) => ({ batch, ids: readRecords(batch.bytes).map(idOf) }))
+      .map((batch) => ({
+        batch: { ...batch, incarnation, hasOldId: !neighbours.leftId(batch.producerId) },
+        ids: readRecords(batch.bytes).map(idOf),
+      }))
     for (const { batch, ids } of carried) {
-      for (const id of ids) if (!isLater(this.#latestStamps.get(id) ?? batch, batch)) this.#latestStamps.set(id, batch)
+      for (const key of ids.map((id) => `${incarnation} ${id}`)) {
+        if (!isLater(this.#latestStamps.get(key) ?? batch, batch)) this.#latestStamps.set(key, batch)
+      }
     }
     if (!exchange.connection.open || exchange.connection.repliesAreLost) this.#unanswered.push(...carried)
     for (const loss of ['reset', 'drop', 'dropReply'] as const) {
@@ -63,10 +73,10 @@ export class SplitWatch {
   }
 
   audit(): void {
-    const { ledger, world } = this.#scene
+    const { ledger } = this.#scene
     for (const { batch, ids } of this.#unanswered) {
-      const restamped = ids.find((id) => isLater(this.#latestStamps.get(id)!, batch))
-      if (hasFirstPart(world.cluster, batch)) ledger.count('batch in doubt split')
+      const restamped = ids.find((id) => isLater(this.#latestStamps.get(`${batch.incarnation} ${id}`)!, batch))
+      if (hasFirstPart(this.#scene, batch)) ledger.count('batch in doubt split')
       else if (restamped !== undefined && !this.#isBehindGap(batch)) {
         const stamp = `${batch.topic}${batch.partition} epoch ${batch.producerEpoch} sequence ${batch.baseSequence}`
         ledger.violation(
@@ -78,15 +88,16 @@ export class SplitWatch {
   }
 
   #isBehindGap(batch: Stamped): boolean {
-    const { cluster } = this.#scene.world
     const isBefore = (whole: Stamped) =>
       whole.topic === batch.topic &&
       whole.partition === batch.partition &&
       isSameEpoch(whole, batch) &&
       whole.baseSequence < batch.baseSequence
-    const isReached = storedBeside(cluster, batch).some(
+    const isReached = storedBeside(this.#scene, batch).some(
       (each) => each.baseSequence + each.recordCount >= batch.baseSequence,
     )
-    return !isReached && this.#unanswered.some(({ batch: whole }) => isBefore(whole) && hasFirstPart(cluster, whole))
+    return (
+      !isReached && this.#unanswered.some(({ batch: whole }) => isBefore(whole) && hasFirstPart(this.#scene, whole))
+    )
   }
 }

@@ -39,7 +39,12 @@ export async function runStream(scene: Scene): Promise<void> {
   const error = await ledger.attempt('the end of a stream', maxBlockMs + deliveryTimeoutMs, () => (stream.end(), ended))
   ledger.count(error ? 'stream destroyed' : 'stream finished')
   if (!error) for (const entry of entries) entry.told = { outcome: 'written' }
-  else if (plan.calm && plan.load.reconnects === 0 && !entries.some(({ call }) => call.mayFail)) {
+  else if (
+    plan.calm &&
+    plan.load.reconnects === 0 &&
+    !entries.some(({ call }) => call.mayFail) &&
+    !ledger.cannotRetry(error)
+  ) {
     ledger.violation('no failure without a cause', `a stream: ${describeError(error)}`)
   }
 }

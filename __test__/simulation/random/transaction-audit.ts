@@ -1,12 +1,17 @@
 /** Checks that each transaction is all or nothing to a read-committed reader, and is what its application was told. */
-import type { Copy } from './audit.js'
+import type { Audit, Copy } from './audit.js'
 import type { Amnesia } from './faults.js'
 import type { TransactionEntry } from './ledger.js'
 import type { Scene } from './scene.js'
 import { groupOf } from './transactions.js'
 import type { WireWatch } from './wire-watch.js'
 
-export function auditTransactions(scene: Scene, copies: Copy[][], amnesias: Amnesia[], { late }: WireWatch): void {
+export function auditTransactions(
+  scene: Scene,
+  { copies, lost }: Audit,
+  amnesias: Amnesia[],
+  { late }: WireWatch,
+): void {
   const { ledger, world } = scene
   const { release } = world.cluster.behaviour
   const startOfTimeMs = world.runtime.wallMs() - Math.floor(world.nowMs)
@@ -36,6 +41,7 @@ export function auditTransactions(scene: Scene, copies: Copy[][], amnesias: Amne
     const accepted = calls.filter((call) => !call.entries.some(({ flaw }) => flaw === 'invalid'))
     const parts = new Map<string, boolean>()
     for (const entry of accepted.flatMap((call) => call.entries)) {
+      if (lost.has(entry)) continue
       const all = copies[entry.id]
       if (all.some((copy) => isStray(copy, transaction)) && (told !== 'committed' || amnesias.length > 0)) continue
       parts.set(
@@ -44,7 +50,10 @@ export function auditTransactions(scene: Scene, copies: Copy[][], amnesias: Amne
       )
     }
     if (offsets !== 'none' && !(release < 3.6 && told !== 'committed' && cameLate('TxnOffsetCommit', transaction))) {
-      parts.set('its offsets', world.cluster.offsets.committed(groupOf(transaction), 'a', 0)?.offset === BigInt(id))
+      const committed = scene.incarnations.all.map(
+        (each) => each.offsets.committed(groupOf(transaction), 'a', 0)?.offset,
+      )
+      parts.set('its offsets', committed.includes(BigInt(id)))
     }
     const [visible, missing] = [true, false].map((wanted) => [...parts].find(([, is]) => is === wanted)?.[0])
     const failed = accepted.find((call) => call.error)

@@ -7,7 +7,7 @@ import type { Scene } from './scene.js'
 export class WireWatch {
   /** Requests that were applied after the client had given up on their connection. */
   readonly late: { api: string; atMs: number }[] = []
-  /** The record that each sequence number was given to. */
+  /** The record that each sequence number was given to, in each cluster. */
   private readonly owners = new Map<string, Map<number, number>>()
   /** The highest seen, by producer id. */
   private readonly epochs = new Map<bigint, number>()
@@ -44,7 +44,7 @@ export class WireWatch {
 
   /** Returns a description of the batch. */
   private check({ request }: Exchange<'Produce'>, batch: SentBatch): string {
-    const { ledger, plan } = this.scene
+    const { ledger, plan, incarnations } = this.scene
     const stamp = `${batch.topic}${batch.partition} id ${batch.producerId} epoch ${batch.producerEpoch}`
     if (!hasValidChecksum(batch.bytes)) {
       ledger.violation('bytes arrive as they were written', `a batch for ${stamp} has a wrong CRC`)
@@ -70,8 +70,13 @@ export class WireWatch {
     // Without a new epoch, the sequences of a transaction's refused batches have to be used again.
     const mayReuse = batch.transactional && !this.canBumpEpoch
     if (batch.producerId >= 0n && batch.topic !== '' && !mayReuse) {
-      const owners = this.owners.get(stamp) ?? new Map<number, number>()
-      this.owners.set(stamp, owners)
+      // A new session cannot know what an earlier one wrote, under an old id, to a cluster that looked the same.
+      const { index: incarnation, isLookalike } = incarnations.current
+      const session = isLookalike ? ledger.entries[ids[0]].call.session.startMs : 0
+      // A coordinator may refuse a transaction's old id only after its batch has been sent.
+      const scope = `${incarnation} ${session} ${incarnation > 0 && batch.transactional} ${stamp}`
+      const owners = this.owners.get(scope) ?? new Map<number, number>()
+      this.owners.set(scope, owners)
       if (owners.has(batch.baseSequence)) ledger.count('batch sent again')
       const reused = ids.findIndex((id, index) => (owners.get(batch.baseSequence + index) ?? id) !== id)
       if (reused >= 0) ledger.violation('a sequence is given once', `${stamp} gave #${ids[reused]} another's number`)

@@ -37,6 +37,8 @@ export async function demandProgress(scene: Scene, mayBeFenced: () => boolean): 
       await world.sleep(Math.ceil(pauseMs))
     }
   }
+  const isElsewhere = plan.clusterId !== 'any' && scene.session.clusterId !== world.cluster.clusterId
+  if (scene.connected && isElsewhere) await disconnect(scene, undefined)
   if (!scene.connected) await insist('connect()', () => connect(scene))
   for (const [topic, { partitions }] of Object.entries(plan.cluster.topics)) {
     for (let partition = 0; partition < partitions; partition++) {
@@ -54,7 +56,8 @@ export async function demandProgress(scene: Scene, mayBeFenced: () => boolean): 
   await insist('a transaction', async () => {
     const error = await runProbeTransaction(scene)
     if (error && !hasReconnected && isFinal(scene, error) && mayBeFenced()) {
-      hasReconnected = true
+      // What went to a lookalike under an old id may have used up the next epochs, and each connect() passes only one.
+      hasReconnected = !scene.incarnations.current.isLookalike
       await disconnect(scene, undefined)
       await insist('connect()', () => connect(scene))
     }
@@ -85,14 +88,21 @@ export async function disconnect(scene: Scene, timeoutMs: number | undefined): P
   }
 }
 
-/** Whether only a new connection of the producer brings transactions back. Before Kafka 2.5 any doubt is final. */
-function isFinal({ world }: Scene, error: SendFailure): boolean {
-  return error.reason === 'fenced' || world.cluster.behaviour.release < 2.5
+/**
+ * Whether only a new connection of the producer brings transactions back. Before Kafka 2.5 any doubt is final. So is
+ * a transactional id that a wipe has taken, of which a coordinator with vague errors never says so.
+ */
+function isFinal({ world, incarnations }: Scene, error: SendFailure): boolean {
+  const { release, vagueEndTxnErrors } = world.cluster.behaviour
+  const isIdLost = incarnations.all.length > 1 && (vagueEndTxnErrors || /disconnect and connect/.test(error.message))
+  return error.reason === 'fenced' || release < 2.5 || isIdLost
 }
 
 async function connect(scene: Scene): Promise<SendFailure | null> {
+  const session = (scene.session = { startMs: scene.world.nowMs, clusterId: null })
   const error = await scene.ledger.attempt('connect()', Infinity, () => scene.producer.connect())
   scene.connected = !error
+  if (!error) session.clusterId = scene.producer.cluster().clusterId
   if (error && scene.plan.isFaultless) scene.ledger.violation('no failure without a cause', describeError(error))
   return error
 }
