@@ -15,9 +15,9 @@ export const MUTATIONS = [
   },
   {
     title: 'free memory while a socket holds it',
-    file: 'src-ts/accumulator/buffer-pool.ts',
+    file: 'src-ts/accumulator/batch-blocks.ts',
     text: 'if (batch.readers > 0) return',
-    replacement: "if (batch.readers < 0 || (batch.readers > 0 && batch.state !== 'sealed')) return; batch.readers = 0",
+    replacement: 'if (batch.readers < 0 || (batch.readers > 0 && batch.bytes === null)) return; batch.readers = 0',
     violation: /^bytes arrive as they were written:/,
   },
   {
@@ -125,5 +125,40 @@ export const MUTATIONS = [
     text: "action === 'resequence' || isIdForgotten",
     replacement: "action === 'resequence'",
     violation: /^no failure without a cause:/,
+  },
+  {
+    title: 'send a record whose onSend has thrown',
+    file: 'src-ts/calls/interceptors.ts',
+    text: 'record = this.#onSend[i].onSend?.(given) ?? given',
+    replacement: 'try { record = this.#onSend[i].onSend?.(given) ?? given } catch { record = given }',
+    violation: /^(bad input is refused|an invalid message stops its whole call):/,
+  },
+  {
+    title: 'keep a failed write() without a callback from flush()',
+    file: 'src-ts/calls/write-failures.ts',
+    text: 'if (cause === null) return',
+    replacement: 'return',
+    violation: /^every failure is heard of:/,
+  },
+  {
+    title: "leave a stream's failed messages out of its error",
+    file: 'src-ts/producer/stream.ts',
+    text: 'this.#failed.sort((a, b) => a.index - b.index)',
+    replacement: 'this.#failed.slice(1)',
+    violation: /^written is in the log:/,
+  },
+  {
+    title: 'ignore timeoutMs',
+    file: 'src-ts/calls/send-path.ts',
+    text: 'timeoutMs !== null && send.isOpen',
+    replacement: 'false',
+    violation: /^settles in time:/,
+  },
+  {
+    title: 'commit after a send that was refused at the call',
+    file: 'src-ts/producer/transaction.ts',
+    text: 'manager.spoil(state, send.error)',
+    replacement: 'void send',
+    violation: /^(a failed send stops the commit|a commit is whole):/,
   },
 ]

@@ -5,7 +5,7 @@
 import type { PartitionLog, StoredBatch } from '../../../src-ts/testing/partition-log.js'
 import { readRecords } from '../../../src-ts/testing/record-batch.js'
 import type { Amnesia } from './faults.js'
-import type { Call, Entry } from './ledger.js'
+import { isAnswered, STOPS_CALL, type Call, type Entry } from './ledger.js'
 import type { LookalikeWatch } from './lookalike-watch.js'
 import { idOf, isIntact, OVERHEAD_BYTES, sizeLimit } from './records.js'
 import type { Scene } from './scene.js'
@@ -47,7 +47,7 @@ export class Audit {
     for (const isOrdered of [(call: Call) => !call.nestedIn, (call: Call) => !outer.has(call)]) {
       const calls = ledger.calls.filter(isOrdered)
       this.checkLogOrder(calls.flatMap(({ entries }) => entries))
-      this.checkSettlingOrder(calls.filter(({ method }) => method !== 'stream'))
+      this.checkSettlingOrder(calls.filter(isAnswered))
       if (outer.size === 1) break
     }
   }
@@ -86,7 +86,7 @@ export class Audit {
     if (told?.offset !== undefined && !copies.some(({ offset }) => `${offset}` === told.offset)) {
       this.violation('the offset is the one reported', entry, `was reported at ${told.offset}`)
     }
-    const hasReceipt = !call.reply && call.method !== 'stream'
+    const hasReceipt = !call.reply && isAnswered(call)
     if (told?.outcome === 'written' && call.acks !== 0 && hasReceipt && told.offset === undefined) {
       this.violation('the offset is the one reported', entry, 'was reported without one')
     }
@@ -120,8 +120,10 @@ export class Audit {
     if (call.error?.reason === 'unknown-partition' && !suspects.some(mayLackPartition)) {
       this.violation('a partition that exists is not given up', call.entries[0], call.error.message)
     }
-    if (call.entries.some(({ flaw }) => flaw === 'invalid')) {
-      const sent = call.entries.find(({ told }) => told && told.outcome !== 'not-written')
+    if (call.entries.some(({ flaw }) => STOPS_CALL.includes(flaw))) {
+      const sent = call.entries.find(
+        ({ id, told }) => this.copies[id].length > 0 || (told && told.outcome !== 'not-written'),
+      )
       if (sent) this.violation('an invalid message stops its whole call', sent, '')
     }
     const groups = groupBy(call.entries, (entry) => this.placeOf(entry))

@@ -39,10 +39,11 @@ export function newCall(scene: Scene, method: Call['method'], within: Within | n
 /** Resolves when the call has settled, either way. */
 export function makeRandomCall(scene: Scene, within: Within | null): Promise<Call> {
   const { plan, random, world } = scene
-  const method = random.pick(['send', 'send', 'sendBatch', 'produce', within ? 'send' : 'write'] as const)
+  const write = random.chance(plan.load.silentChance) ? 'silent write' : 'write'
+  const method = random.pick(['send', 'send', 'sendBatch', 'produce', within ? 'send' : write] as const)
   const call = newCall(scene, method, within)
   const topics = Object.keys(plan.cluster.topics)
-  const isSingle = method === 'produce' || method === 'write'
+  const isSingle = method !== 'send' && method !== 'sendBatch'
   for (let sections = method === 'sendBatch' ? random.int(1, 3) : 1; sections > 0; sections--) {
     const topic = random.pick(topics)
     const partition = random.chance(0.5) ? random.int(0, plan.cluster.topics[topic].partitions - 1) : undefined
@@ -56,8 +57,13 @@ export function makeRandomCall(scene: Scene, within: Within | null): Promise<Cal
         addEntry(scene, call, topic, { partition: partition ?? 0, sizeBytes })
     }
   }
+  if (random.chance(plan.load.timeoutChance)) {
+    call.timeoutMs = someMs(random, plan.load.longestPauseMs)
+    call.mayFail = true
+  }
+  if (method === 'silent write') return Promise.resolve(scene.silentWrites.make(call))
   let signal: AbortSignal | undefined
-  if (method !== 'write' && random.chance(plan.load.signalChance)) {
+  if (random.chance(plan.load.signalChance)) {
     const controller = new AbortController()
     signal = controller.signal
     call.mayFail = true
@@ -92,7 +98,7 @@ function perform(
   signal?: AbortSignal,
 ): Promise<Call> {
   const { ledger, producer } = scene
-  const { method, entries, acks, compression } = call
+  const { method, entries, acks, compression, timeoutMs } = call
   const messages = entries.map((entry) => messageOf(scene, entry))
   const [{ topic }] = entries
   if (call.transaction && call.mayFail) call.transaction.mayFail = true
@@ -113,19 +119,24 @@ function perform(
       call.reply = reply
       finish(null)
     }
+    // Each of these may stand beside the messages, or in an argument of its own.
+    const limits = { signal, timeoutMs }
+    const [beside, apart] = method === 'write' || scene.random.chance(0.5) ? [limits, undefined] : [{}, limits]
     scene.hooks.during(call, () => {
       if (method === 'write') {
-        producer.write({ topic, ...messages[0] }, (error, receipt) => (error ? finish(error) : onReceipt(receipt)))
+        producer.write({ topic, ...messages[0], ...beside }, (error, receipt) =>
+          error ? finish(error) : onReceipt(receipt),
+        )
       } else if (method === 'produce') {
-        sender.produce({ topic, ...messages[0] }, { signal }).then(onReceipt, finish)
+        sender.produce({ topic, ...messages[0], ...beside }, apart).then(onReceipt, finish)
       } else if (method === 'send') {
-        sender.send({ topic, messages, acks, compression, signal }).then(onReply, finish)
+        sender.send({ topic, messages, acks, compression, ...beside }, apart).then(onReply, finish)
       } else {
         const topicMessages = entries.map((entry, index) => ({ topic: entry.topic, messages: [messages[index]] }))
-        sender.sendBatch({ topicMessages, acks, compression, signal }).then(onReply, finish)
+        sender.sendBatch({ topicMessages, acks, compression, ...beside }, apart).then(onReply, finish)
       }
     })
     hasReturned = true
-    for (const message of messages) reuse(scene, message)
+    for (const message of messages) reuse(message)
   })
 }

@@ -154,6 +154,7 @@ export class Faults {
     for (const straggler of this.stragglers) straggler.release()
     this.stragglers.clear()
     world.network.latencyMs = [0.25, 1]
+    for (const node of world.cluster.nodes) Object.assign(node, { commitMs: Math.min(node.commitMs, 1), linkMs: 0 })
   }
 
   /** The faults that wait for a certain request. Returns whether this one has met any. */

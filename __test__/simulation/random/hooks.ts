@@ -54,7 +54,8 @@ export class Hooks {
     const scene = this.sceneOf()
     const { ledger, random, plan } = scene
     const visit = `${hook} for #${entry.id}`
-    if (this.seen.has(visit)) ledger.violation('a hook runs once for a record', visit)
+    // A stream offers a message again that was refused for lack of room.
+    if (this.seen.has(visit) && entry.call.method !== 'stream') ledger.violation('a hook runs once for a record', visit)
     this.seen.add(visit)
     // A stream takes its messages when it sees fit, so they have no caller's context.
     if (plan.tracksContext && entry.call.method !== 'stream') {
@@ -80,10 +81,11 @@ export class Hooks {
       const { id, told, call } = entry
       const violation = (detail: string) => ledger.violation('interceptors see every record', `#${id} ${detail}`)
       const heard = this.acknowledgements.get(entry)
-      if (!this.seen.has(`onSend for #${id}`)) {
-        if (heard || (told && told.outcome !== 'not-written')) violation('never reached onSend')
-      } else if (!heard) violation('never reached onAcknowledgement')
-      else if (told) {
+      const wasIntercepted = this.seen.has(`onSend for #${id}`)
+      if (!wasIntercepted && told && told.outcome !== 'not-written') violation('never reached onSend')
+      else if (!heard) {
+        if (wasIntercepted) violation('never reached onAcknowledgement')
+      } else if (told) {
         const [error, { topic, partition, offset }] = heard
         const isAsTold =
           error === (told.outcome === 'written' ? null : (call.error ?? error)) &&
@@ -102,12 +104,16 @@ export class Hooks {
 
   private readonly serialize = (data: string | Uint8Array) => {
     const entry = this.entryOf({ value: data })
+    const { ledger, random } = this.sceneOf()
+    if (!this.running && entry.call.method !== 'stream')
+      ledger.violation('a serializer runs at the call', `#${entry.id}`)
+    const copy = typeof data === 'string' ? data : Buffer.from(data)
     this.enter('serializer', entry)
     const serialized = () => {
       if (entry.flaw === 'unserializable') throw new Error('No such schema')
-      return data
+      return copy
     }
-    return this.sceneOf().random.chance(0.3) ? serialized() : this.takeTime().then(serialized)
+    return random.chance(0.3) ? serialized() : this.takeTime().then(serialized)
   }
 
   private readonly byValueLength: Partitioner = ({ message, valueBytes, partitionMetadata }) => {
@@ -120,11 +126,12 @@ export class Hooks {
     return (entry.chosenPartition = message.partition ?? sizeBytes % partitionMetadata.length)
   }
 
-  /** What it changes before it throws must not last. */
+  /** It stands for one that masks a secret: a record that it has not dealt with must not be sent. */
   private readonly unreliable: Interceptor = {
     onSend: (record) => {
-      if (!this.sceneOf().random.chance(0.05)) return
-      record.value = 'spoiled'
+      if (this.entryOf(record).flaw !== 'unmaskable') return
+      this.sceneOf().ledger.count('onSend failed')
+      if (this.sceneOf().random.chance(0.5)) return Promise.resolve(record) as never
       throw new Error('The interceptor broke')
     },
     onAcknowledgement: () => {
@@ -135,14 +142,15 @@ export class Hooks {
   private readonly stamping: Interceptor = {
     onSend: (record) => {
       const entry = this.entryOf(record)
-      entry.addedHeaders.push(['i', `${entry.id}`])
+      entry.addedHeaders.set('i', `${entry.id}`)
       this.enter('onSend', entry)
       return { ...record, headers: { ...record.headers, i: `${entry.id}` } }
     },
     onAcknowledgement: (error, receipt, headers) => {
       const { ledger } = this.sceneOf()
-      const entry = ledger.entries[Number(headers.i)]
-      if (!entry) return ledger.violation('interceptors see every record', 'onAcknowledgement got other headers')
+      const entry = ledger.entries[Number(headers.id)]
+      if (!entry || (error === null && headers.i !== headers.id))
+        return ledger.violation('interceptors see every record', 'onAcknowledgement got other headers')
       if (entry.call.settled) ledger.violation('interceptors hear before the caller', `#${entry.id}`)
       this.acknowledgements.set(entry, [error, { ...receipt }])
       this.enter('onAcknowledgement', entry)

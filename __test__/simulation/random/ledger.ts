@@ -12,7 +12,7 @@ export interface Entry {
   value: string | null
   headers: [name: string, value: string][]
   /** What the tracer and the interceptor have put after `headers`. */
-  addedHeaders: [name: string, value: string][]
+  addedHeaders: Map<string, string>
   timestamp: number | undefined
   /** Where it has to go, if the application decided that. */
   partition: number | undefined
@@ -22,7 +22,10 @@ export interface Entry {
   told: Pick<MessageResult, 'outcome' | 'partition' | 'offset'> | null
 }
 
-export type Flaw = 'invalid' | 'oversized' | 'keyless' | 'future' | 'no-partition' | 'unserializable'
+export type Flaw = 'invalid' | 'oversized' | 'keyless' | 'future' | 'no-partition' | 'unserializable' | 'unmaskable'
+
+/** The flaws for which the producer itself must refuse the whole call. */
+export const STOPS_CALL: (Flaw | undefined)[] = ['invalid', 'unserializable', 'unmaskable']
 
 export interface Session {
   startMs: number
@@ -32,7 +35,9 @@ export interface Session {
 export interface Call {
   id: number
   session: Session
-  method: 'send' | 'sendBatch' | 'produce' | 'write' | 'stream'
+  /** A `silent write` has no callback. */
+  method: 'send' | 'sendBatch' | 'produce' | 'write' | 'silent write' | 'stream'
+  timeoutMs?: number
   /** The call whose hook made this one, before that call had returned. Which of the two comes first is left open. */
   nestedIn: Call | null
   entries: Entry[]
@@ -46,6 +51,11 @@ export interface Call {
   error: SendFailure | null
   /** What `send` and `sendBatch` resolved with. */
   reply: { topicName: string; partition: number; baseOffset?: string }[] | null
+}
+
+/** Whether the application hears of this call by itself. */
+export function isAnswered({ method }: Call): boolean {
+  return method !== 'stream' && method !== 'silent write'
 }
 
 export interface TransactionEntry {
@@ -124,7 +134,7 @@ export class Ledger {
     return error
   }
 
-  /** By itself, for a stream's message: the application never hears that one of those has settled. */
+  /** By itself, for a call that is not answered. */
   enter(call: Call): void {
     this.calls.push(call)
     call.transaction?.calls.push(call)
@@ -134,7 +144,10 @@ export class Ledger {
   /** Returns the function to call when it settles, after `told` or `reply` has been filled in for a success. */
   open(call: Call): (error: SendFailure | null) => void {
     const { maxBlockMs, deliveryTimeoutMs } = this.plan.options
-    const end = this.expectWithin(`call ${call.id}`, maxBlockMs + deliveryTimeoutMs)
+    const end = this.expectWithin(
+      `call ${call.id}`,
+      Math.min(maxBlockMs + deliveryTimeoutMs, call.timeoutMs ?? Infinity),
+    )
     this.enter(call)
     return (error) => {
       end()
@@ -150,7 +163,7 @@ export class Ledger {
 
   /** For `flush` and `disconnect`. Returns the check that the calls made until now have settled. */
   expectSettled(what: string): () => void {
-    const open = this.calls.filter((call) => !call.settled && call.method !== 'stream')
+    const open = this.calls.filter((call) => !call.settled && isAnswered(call))
     return () => {
       const late = open.find((call) => !call.settled)
       if (late) this.violation('waits for earlier calls', `${what} resolved before call ${late.id} settled`)
@@ -165,7 +178,7 @@ export class Ledger {
 
   private succeeded(call: Call): void {
     for (const entry of call.entries) entry.told ??= { outcome: 'written' }
-    const bad = call.entries.find(({ flaw }) => flaw === 'invalid' || flaw === 'unserializable')
+    const bad = call.entries.find(({ flaw }) => STOPS_CALL.includes(flaw))
     if (bad) this.violation('bad input is refused', `call ${call.id} resolved with the ${bad.flaw} #${bad.id}`)
   }
 
@@ -174,6 +187,11 @@ export class Ledger {
     if (this.plan.calm && !call.mayFail && !call.transaction?.mayFail && !this.cannotRetry(error)) {
       this.violation('no failure without a cause', `call ${call.id}: ${describeError(error)}`)
     }
+    const isTimeout = error.reason === 'aborted' && (error.cause as Error)?.name === 'TimeoutError'
+    if (isTimeout && !(this.world.nowMs - call.startMs >= call.timeoutMs! - 1)) {
+      this.violation('a call gets its time', `call ${call.id} had ${call.timeoutMs} ms: ${describeError(error)}`)
+    }
+    if (isTimeout) this.count('call timed out')
     const results = error.results ?? []
     const seen = new Map<string, number>()
     for (const entry of call.entries) {
@@ -196,10 +214,10 @@ export function describeError(error: SendFailure): string {
   return `[${error.outcome ?? '-'}, ${error.reason ?? '-'}] ${error.message}`
 }
 
-function describeCall({ id, method, acks, compression, transaction, entries }: Call): string {
+function describeCall({ id, method, acks, compression, transaction, entries, timeoutMs }: Call): string {
   const records = entries.map(
     (entry) => `#${entry.id}>${entry.topic}${entry.partition ?? ''}${entry.flaw ? `(${entry.flaw})` : ''}`,
   )
   const within = transaction ? ` in transaction ${transaction.id}` : ''
-  return `call ${id} ${method}${within} acks=${acks} codec=${compression} ${records.join(' ')}`
+  return `call ${id} ${method}${within} acks=${acks} codec=${compression}${timeoutMs ? ` timeoutMs=${timeoutMs}` : ''} ${records.join(' ')}`
 }

@@ -41,8 +41,10 @@ export class LookalikeWatch {
     const highest = new Map<string, number>()
     const earlier = this.#scene.ledger.calls
       .filter((other) => isSameWriter(other, call))
-      .filter(({ settled, acks }) => acks === -1 && settled !== null && settled.atMs < call.startMs)
-    for (const other of earlier.toSorted((one, another) => one.settled!.order - another.settled!.order)) {
+      .filter(
+        ({ settled, acks, nestedIn }) => acks === -1 && !nestedIn && settled !== null && settled.atMs < call.startMs,
+      )
+    for (const other of earlier) {
       for (const [place, offset] of offsetsToldTo(other)) {
         const wentBack = offset <= (highest.get(place) ?? -1) && other.startMs >= mistake.sinceMs
         if (wentBack) return false

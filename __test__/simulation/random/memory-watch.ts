@@ -9,7 +9,7 @@ import {
   DESCRIPTOR_INTS,
   type BatchStore,
 } from '../../../src-ts/addon/batch-store.js'
-import type { Call, Ledger } from './ledger.js'
+import { isAnswered, type Call, type Ledger } from './ledger.js'
 import type { Plan } from './plan.js'
 import { OVERHEAD_BYTES } from './records.js'
 
@@ -41,7 +41,7 @@ export function watchOpenCalls(plan: Plan, ledger: Ledger): (nowMs: number) => v
   return (nowMs) => {
     if (nowMs === checkedAtMs) return
     // A newer call may have been refused, and be about to hear so.
-    const open = ledger.calls.filter((call) => !call.settled && call.method !== 'stream' && call.startMs < checkedAtMs)
+    const open = ledger.calls.filter((call) => !call.settled && isAnswered(call) && call.startMs < checkedAtMs)
     checkedAtMs = nowMs
     const heldBytes = sum(open.map((call) => Math.min(...valueSizes(call))))
     if (heldBytes <= plan.options.bufferMemory || heldBytes <= limitOf(plan, ledger)) return

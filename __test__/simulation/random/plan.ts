@@ -68,6 +68,9 @@ export function makePlan(random: SeededRandom, core: Core) {
         [0.25, 2],
         [1, 12],
       ]),
+      /** With either, the producer paces its requests. */
+      commitMs: sometimes(0.3, [1, 3, 8]) ?? 0,
+      linkMs: sometimes(0.2, [2, 10]) ?? 0,
       splitChance: random.pick([0, 0, 0.3]),
     },
     /** Kafka 4 with transactions still at version 1. */
@@ -118,6 +121,9 @@ export function makePlan(random: SeededRandom, core: Core) {
       reconnects: sometimes(0.25, [1, 2]) ?? 0,
       badChance: sometimes(hasPassingFaults ? 0 : 0.4, [0.03, 0.15]) ?? 0,
       signalChance: sometimes(0.3, [0.05, 0.3]) ?? 0,
+      timeoutChance: sometimes(0.3, [0.05, 0.3]) ?? 0,
+      /** That a `write()` has no callback. */
+      silentChance: sometimes(0.25, [0.3, 1]) ?? 0,
       streams: sometimes(0.2, [1, 2]) ?? 0,
       /** How many calls may be made from inside the producer's calls to the application. */
       sendsFromHooks: sometimes(0.3, [3, 10]) ?? 0,

@@ -52,6 +52,7 @@ export function pickFlaw(scene: Scene, topic: string): Flaw {
   const { release } = world.cluster.behaviour
   const flaws: Flaw[] = ['invalid', 'no-partition']
   if (plan.valueSerializer === 'async') flaws.push('unserializable')
+  if (plan.intercepts) flaws.push('unmaskable')
   // At `acks: 0` the broker's refusal closes a connection that others share.
   if (plan.calm && plan.load.acks.includes(0)) return random.pick(flaws)
   if (sizeLimit(scene, topic) < FILLER.length / 2) flaws.push('oversized', 'oversized')
@@ -88,8 +89,8 @@ export function addEntry(
     topic,
     key: hasKey ? random.pick(['', 'k1', 'k2', 'ключ', 'k4']) : null,
     value: isTombstone ? null : plan.valueSerializer === 'json' ? `["${text}"]` : text,
-    addedHeaders: [],
-    headers: isTombstone || random.chance(0.2) ? [['id', `${id}`]] : [],
+    addedHeaders: new Map(),
+    headers: isTombstone || plan.intercepts || random.chance(0.2) ? [['id', `${id}`]] : [],
     timestamp: flaw === 'future' ? nowMs + DAY_MS : random.chance(0.2) ? nowMs - random.int(0, DAY_MS) : undefined,
     partition: flaw === 'no-partition' ? 99 : partition,
     flaw,
@@ -112,9 +113,8 @@ function dataOf({ plan, random }: Scene, value: string) {
   return plan.valueSerializer === 'bytes' || random.chance(0.3) ? Buffer.from(value) : value
 }
 
-/** Bytes are captured by the call, so their owner may reuse them. What goes to a custom serializer is only borrowed. */
-export function reuse({ plan }: Scene, { value }: { value: unknown }): void {
-  if (plan.valueSerializer === 'async') return
+/** A call captures its bytes and runs its serializers before it returns, so the owner may then reuse what it gave. */
+export function reuse({ value }: { value: unknown }): void {
   if (Buffer.isBuffer(value) || Array.isArray(value)) value.fill('!')
 }
 

@@ -16,6 +16,7 @@ import { Ledger, type Session } from './ledger.js'
 import { watchMemory } from './memory-watch.js'
 import { Neighbours } from './neighbours.js'
 import { makePlan, type Plan } from './plan.js'
+import { SilentWrites } from './silent-writes.js'
 
 export interface Scene {
   plan: Plan
@@ -28,6 +29,7 @@ export interface Scene {
   hooks: Hooks
   incarnations: Incarnations
   neighbours: Neighbours
+  silentWrites: SilentWrites
   producer: WireProducer
   /** From when `connect()` resolves until `disconnect()` is called. */
   connected: boolean
@@ -45,7 +47,13 @@ export interface Scene {
 
 const GZIP = 1
 /** What may be logged as an error when brokers misbehave. Anything else is the producer's own fault. */
-const EXPECTED_ERRORS = /^(Connection: |Producer: Could not abort a transaction|Producer: An interceptor's \w+ failed)/
+const EXPECTED_ERRORS = [
+  'Connection: ',
+  'Producer: Could not abort a transaction',
+  "Producer: An interceptor's onAcknowledgement failed",
+  'Producer: A record given to write() without a callback has failed',
+  'Producer: The producer has disconnected and given up on records',
+]
 
 export function planOf(seed: number, random = new SeededRandom(~seed)): Plan {
   return makePlan(random, CHOSEN_CORE ?? (seed % 4 === 0 ? 'portable' : 'native'))
@@ -64,7 +72,7 @@ export function createScene(seed: number, print?: (line: string) => void): Scene
     const { message, timestamp: _timestamp, ...extra } = log
     ledger.trace(() => `log    ${namespace}: ${message} ${extra.error ?? ''}`)
     if (level !== logLevel.ERROR || JSON.stringify(log).includes(OUT_OF_MEMORY)) return
-    if (!EXPECTED_ERRORS.test(`${namespace}: ${message}`)) {
+    if (!EXPECTED_ERRORS.some((start) => `${namespace}: ${message}`.startsWith(start))) {
       ledger.violation('no internal error', `${message} ${JSON.stringify(extra)}`)
     }
   })
@@ -98,6 +106,7 @@ export function createScene(seed: number, print?: (line: string) => void): Scene
   const state = {
     incarnations: new Incarnations(world.cluster),
     neighbours: new Neighbours(() => scene, random.fork()),
+    silentWrites: new SilentWrites(() => scene),
     session: { startMs: 0, clusterId: null },
     connected: false,
     closing: false,
@@ -113,6 +122,8 @@ function createWorld(seed: number, plan: Plan, gate: LoginGate): VirtualWorld {
   const world = new VirtualWorld({ seed, ...plan.cluster, sasl: plan.logins && gate.broker })
   const { cluster } = world
   cluster.logsRequests = false
+  for (const node of cluster.nodes)
+    Object.assign(node, { commitMs: plan.cluster.commitMs, linkMs: plan.cluster.linkMs })
   cluster.refusesProducerIds = plan.refusesProducerIds
   cluster.coordinator.firstEpoch = plan.firstEpoch
   cluster.coordinator.nextProducerId = BigInt(plan.firstProducerId)

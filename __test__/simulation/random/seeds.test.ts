@@ -35,6 +35,10 @@ const MUST_HAPPEN = [
   'allocation failed',
   'isolation tried',
   'batch of a neighbour',
+  'call timed out',
+  'onSend failed',
+  'silent writes reported',
+  'bad records named',
   ...[
     'logins refused',
     'token provider throws',

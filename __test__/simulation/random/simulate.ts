@@ -97,5 +97,6 @@ async function play(scene: Scene): Promise<void> {
   const audit = new Audit(scene, faults.amnesias, lookalikes)
   audit.run()
   splits.audit()
+  scene.silentWrites.audit(audit)
   auditTransactions(scene, audit, faults.amnesias, wire)
 }

@@ -43,6 +43,7 @@ function isLater(one: Seen, other: Seen): boolean {
 
 export class SplitWatch {
   readonly #scene: Scene
+  readonly #seen: Seen[] = []
   readonly #unanswered: { batch: Seen; ids: number[] }[] = []
   /** By incarnation and record id. What an earlier cluster may hold is for the audit of the logs to judge. */
   readonly #latestStamps = new Map<string, Seen>()
@@ -61,6 +62,7 @@ export class SplitWatch {
         ids: readRecords(batch.bytes).map(idOf),
       }))
     for (const { batch, ids } of carried) {
+      this.#seen.push(batch)
       for (const key of ids.map((id) => `${incarnation} ${id}`)) {
         if (!isLater(this.#latestStamps.get(key) ?? batch, batch)) this.#latestStamps.set(key, batch)
       }
@@ -96,8 +98,6 @@ export class SplitWatch {
     const isReached = storedBeside(this.#scene, batch).some(
       (each) => each.baseSequence + each.recordCount >= batch.baseSequence,
     )
-    return (
-      !isReached && this.#unanswered.some(({ batch: whole }) => isBefore(whole) && hasFirstPart(this.#scene, whole))
-    )
+    return !isReached && this.#seen.some((whole) => isBefore(whole) && hasFirstPart(this.#scene, whole))
   }
 }

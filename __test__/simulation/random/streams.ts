@@ -1,5 +1,6 @@
-/** A stream of messages into one topic. It reports on all of them together, so each is known only if it finishes. */
+/** A stream of messages into one topic. It reports on all of them together, when it finishes or fails. */
 import { finished } from 'node:stream/promises'
+import type { SendFailure } from '../../../index.js'
 import { someMs } from '../../support/virtual-random.js'
 import { newCall } from './calls.js'
 import { describeError, type Entry } from './ledger.js'
@@ -30,16 +31,18 @@ export async function runStream(scene: Scene): Promise<void> {
       hooks.running = call
       stream.write(message, () => resolve())
       hooks.running = null
-      reuse(scene, message)
     })
+    // A stream may keep a message until it has called back, as any Writable may.
+    reuse(message)
     if (random.chance(0.3)) await world.sleep(someMs(random, plan.load.longestPauseMs) - 1)
   }
 
   const { maxBlockMs, deliveryTimeoutMs } = plan.options
   const error = await ledger.attempt('the end of a stream', maxBlockMs + deliveryTimeoutMs, () => (stream.end(), ended))
   ledger.count(error ? 'stream destroyed' : 'stream finished')
-  if (!error) for (const entry of entries) entry.told = { outcome: 'written' }
-  else if (
+  entries.forEach((entry, index) => (entry.told = fateOf(index, error)))
+  if (
+    error &&
     plan.calm &&
     plan.load.reconnects === 0 &&
     !entries.some(({ call }) => call.mayFail) &&
@@ -47,4 +50,11 @@ export async function runStream(scene: Scene): Promise<void> {
   ) {
     ledger.violation('no failure without a cause', `a stream: ${describeError(error)}`)
   }
+}
+
+/** An error lists the messages that were sent and are not known to be written. */
+function fateOf(index: number, error: SendFailure | null): Entry['told'] {
+  if (error && index >= error.takenCount!) return { outcome: 'not-written' }
+  const { outcome = 'written', partition, offset } = error?.results.find((result) => result.index === index) ?? {}
+  return { outcome, partition, offset }
 }

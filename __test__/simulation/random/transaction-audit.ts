@@ -38,9 +38,8 @@ export function auditTransactions(
     // Without an epoch bump nothing can stop a late EndTxn from ending a later transaction.
     if (release < 2.5 && late.some(({ api, atMs }) => api === 'EndTxn' && atMs <= transaction.endMs)) continue
 
-    const accepted = calls.filter((call) => !call.entries.some(({ flaw }) => flaw === 'invalid'))
     const parts = new Map<string, boolean>()
-    for (const entry of accepted.flatMap((call) => call.entries)) {
+    for (const entry of calls.flatMap((call) => call.entries)) {
       if (lost.has(entry)) continue
       const all = copies[entry.id]
       if (all.some((copy) => isStray(copy, transaction)) && (told !== 'committed' || amnesias.length > 0)) continue
@@ -56,7 +55,7 @@ export function auditTransactions(
       parts.set('its offsets', committed.includes(BigInt(id)))
     }
     const [visible, missing] = [true, false].map((wanted) => [...parts].find(([, is]) => is === wanted)?.[0])
-    const failed = accepted.find((call) => call.error)
+    const failed = calls.find((call) => call.error)
 
     if (told === 'committed' && failed) violation('a failed send stops the commit', `despite call ${failed.id}`)
     if (told === 'committed' && missing) violation('a commit is whole', `lacks ${missing}`)

@@ -37,6 +37,10 @@ export class WireWatch {
       )
       if (!exchange.response && (!connection.open || isReplaced)) this.late.push({ api, atMs: world.nowMs })
       apply()
+      const results = exchange.is('Produce')
+        ? exchange.response?.responses?.flatMap((one) => one.partitionResponses)
+        : []
+      if (results?.some((result) => result?.recordErrors?.length)) ledger.count('bad records named')
       if (api !== 'ApiVersions') ledger.trace(() => `${name}   answer ${brief(exchange.response)}`)
       return exchange
     }

@@ -72,6 +72,7 @@ export async function disconnect(scene: Scene, timeoutMs: number | undefined): P
   const last = ledger.transactions.at(-1)
   if (last) last.mayFail = true
   const checkSettled = ledger.expectSettled('disconnect()')
+  const hear = scene.silentWrites.expectReport('disconnect()')
   const { maxBlockMs, deliveryTimeoutMs } = plan.options
   const boundMs =
     (timeoutMs ?? maxBlockMs + deliveryTimeoutMs + plan.requestTimeout * (1 + CLOSING_THROTTLE_SHARE)) + CLOSE_LINGER_MS
@@ -79,7 +80,7 @@ export async function disconnect(scene: Scene, timeoutMs: number | undefined): P
     producer.disconnect({ timeoutMs }),
   )
   scene.closing = false
-  if (error) ledger.violation('disconnect() resolves', describeError(error))
+  hear(error)
   checkSettled()
   // A destroyed socket reports its end in the next turn of the event loop.
   await world.sleep(1)
@@ -121,8 +122,9 @@ async function send(scene: Scene): Promise<void> {
     if (random.chance(pauseChance)) await pause(scene)
     if (random.chance(0.03)) {
       const checkSettled = ledger.expectSettled('flush()')
+      const hear = scene.silentWrites.expectReport('flush()')
       const error = await ledger.attempt('flush()', maxBlockMs + deliveryTimeoutMs, () => producer.flush())
-      if (error) ledger.violation('flush() resolves', describeError(error))
+      hear(error)
       checkSettled()
     }
     if (random.chance(0.03)) await ledger.attempt('waitForRoom()', Infinity, () => producer.waitForRoom())
