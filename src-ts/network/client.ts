@@ -102,6 +102,14 @@ export class NetworkClient implements Network {
     return this.#shared.negotiator.featureLevel(name)
   }
 
+  brokerOffering(apiKey: number): string | null {
+    const peers = [...this.#peers.values(), this.#bootstrap.current]
+    const offering = peers.filter((peer) => peer?.connection?.offers(apiKey))
+    return offering.length === 0
+      ? null
+      : offering[Math.floor(this.#shared.options.runtime.random() * offering.length)]!.address
+  }
+
   brokerStates(): BrokerState[] {
     return (this.#peers.size > 0 ? [...this.#peers.values()] : this.#bootstrap.tried).map((peer) => peer.state)
   }

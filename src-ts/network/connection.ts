@@ -169,6 +169,10 @@ export class Connection implements Channel {
     return silenceHint(at) ?? (oldest ? `${this.address} has not answered ${oldest.apiName}` : null)
   }
 
+  offers(apiKey: number): boolean {
+    return this.isEstablished && this.#versions.has(apiKey)
+  }
+
   versionOf(api: Api<never, unknown>, maxVersion = api.maxVersion): number {
     const range = this.#versions.get(api.key)
     if (!range) return -1

@@ -57,6 +57,8 @@ export interface Network {
   rebootstrap(): void
   /** A finalized feature's level, from the ApiVersions reply with the highest feature epoch; 0 if absent. */
   featureLevel(name: string): number
+  /** The `host:port` of a connected broker that offers this API; null if there is none. */
+  brokerOffering(apiKey: number): string | null
   /** Every known broker, or the bootstrap addresses tried while none is known. */
   brokerStates(): BrokerState[]
   /**

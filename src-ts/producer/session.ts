@@ -17,6 +17,7 @@ import { CHECK_TOPIC, lookupFailure, unaskableFailure } from '../metadata/topic-
 import { ErrorCode } from '../protocol/error-codes.js'
 import type { Gate, SendPath } from '../calls/send-path.js'
 import type { Gauges, Wait } from '../telemetry/contract.js'
+import { MetricsPush } from '../telemetry/push/metrics-push.js'
 import { Assembly, type SessionOptions } from './assembly.js'
 import { gaugesOf } from './gauges.js'
 import { Room } from './room.js'
@@ -44,6 +45,7 @@ export class Session implements Gate {
   readonly #scheduler: Scheduler
   readonly #parts: Assembly
   readonly #stallWatch: StallWatch
+  readonly #metricsPush: MetricsPush | null
   /** The senders take turns at going first, since they compete for the same connections. */
   #transactionsGoFirst = false
   /** What the last `producer.cluster` event showed. */
@@ -79,6 +81,7 @@ export class Session implements Gate {
     this.room = new Room(memory, waiting, scheduler.wake)
     const { lingerMs } = options.settings
     this.#stallWatch = new StallWatch({ senders, inFlight, waiting, lingerMs, logger: this.logger })
+    this.#metricsPush = options.settings.enableMetricsPush ? this.#createMetricsPush() : null
   }
 
   get isOpen(): boolean {
@@ -111,6 +114,7 @@ export class Session implements Gate {
     if (error !== null) throw error
     if (this.state === 'connecting') this.state = 'open'
     if (this.state !== 'open') throw disconnectedError()
+    this.#metricsPush?.poll(this.#scheduler.nowMs())
   }
 
   /** Accepts calls from now on, and keeps trying to reach a broker. */
@@ -237,6 +241,7 @@ export class Session implements Gate {
     nextAtMs = Math.min(nextAtMs, this.#pollSenders(nowMs, isFlushing || !this.#parts.memory.hasRoom))
     this.room.poll()
     this.#stallWatch.poll(nowMs)
+    if (this.state === 'open' && !this.isConnectingInBackground) this.#metricsPush?.poll(nowMs)
     this.#announceCluster()
     this.#options.telemetry.checkHealth()
     return Math.min(nextAtMs, updater.poll(nowMs), network.poll(nowMs))
@@ -365,7 +370,7 @@ export class Session implements Gate {
       transactional?.manager.close()
     } finally {
       this.#scheduler.stop()
-      await network.close()
+      await Promise.all([this.#metricsPush?.stop(), network.close()])
     }
     blocks.close()
     await this.flush()
@@ -383,6 +388,21 @@ export class Session implements Gate {
     const what = `The producer met an internal error and has disconnected: ${messageOf(error)}`
     this.#shutDown(finalFailure('disconnected', what, 'Connect again, and please report this', error))
     this.#options.telemetry.checkHealth()
+  }
+
+  #createMetricsPush(): MetricsPush {
+    const { client, settings, runtime, logger, telemetry } = this.#options
+    const { transactionalId, connectionsMaxIdleMs } = settings
+    return new MetricsPush(this.#parts.network, this.#scheduler.nowMs, {
+      client,
+      runtime,
+      logger,
+      transactionalId,
+      connectionsMaxIdleMs,
+      history: telemetry.pushHistory,
+      metrics: () => telemetry.metrics(),
+      clusterId: () => this.clusterId,
+    })
   }
 
   #announceCluster(): void {

@@ -65,6 +65,8 @@ export const ErrorCode = {
   INCONSISTENT_CLUSTER_ID: 104,
   TRANSACTIONAL_ID_NOT_FOUND: 105,
   STALE_MEMBER_EPOCH: 113,
+  UNKNOWN_SUBSCRIPTION_ID: 117,
+  TELEMETRY_TOO_LARGE: 118,
   TRANSACTION_ABORTABLE: 120,
   REBOOTSTRAP_REQUIRED: 129,
 } as const
@@ -87,6 +89,8 @@ const NEWER: Partial<Record<keyof typeof ErrorCode, { message: string; retriable
   INCONSISTENT_CLUSTER_ID: { message: 'The broker belongs to another cluster', retriable: false },
   TRANSACTIONAL_ID_NOT_FOUND: { message: 'The coordinator does not know this transactional id', retriable: false },
   STALE_MEMBER_EPOCH: { message: "The consumer's member epoch is out of date", retriable: false },
+  UNKNOWN_SUBSCRIPTION_ID: { message: "The subscription to the client's metrics has changed", retriable: false },
+  TELEMETRY_TOO_LARGE: { message: "The client's metrics are more than the broker takes", retriable: false },
   TRANSACTION_ABORTABLE: { message: 'The transaction cannot go on; abort it and begin another', retriable: false },
   REBOOTSTRAP_REQUIRED: {
     message: 'What the client knows of the cluster is out of date; it must start again from the bootstrap brokers',

@@ -10,6 +10,7 @@ import type { Gauges, ProducerObserver, Wait } from './contract.js'
 import { Events, PRODUCER_EVENTS, type EventName, type Listener } from './events.js'
 import { healthOf, judge } from './health.js'
 import { Metrics } from './metrics.js'
+import type { PushHistory } from './push/pusher.js'
 
 const PRODUCE_API_KEY = 0
 const BATCH_HEADER_BYTES = 61
@@ -22,6 +23,7 @@ export interface TelemetryOptions {
 }
 
 export class Telemetry implements ProducerObserver, NetworkObserver {
+  readonly pushHistory: PushHistory
   private readonly clientId: string
   private readonly runtime: Runtime
   private readonly gauges: () => Gauges
@@ -32,6 +34,7 @@ export class Telemetry implements ProducerObserver, NetworkObserver {
   private knownStatus: ProducerHealth['status'] = 'closed'
 
   constructor({ clientId, logger, runtime, gauges }: TelemetryOptions) {
+    this.pushHistory = { baseline: { atMs: runtime.wallMs(), totals: new Map() } }
     this.clientId = clientId
     this.runtime = runtime
     this.gauges = gauges
