@@ -22,7 +22,16 @@ export type FailureReason =
 /** Where a send was waiting. `queued` is behind the partition's earlier batches, a backoff or `lingerMs`. `paced` is a
  * short wait for a broker that owes a reply. */
 export type SendStage =
-  'metadata' | 'serializer' | 'memory' | 'compression' | 'queued' | 'paced' | 'connection' | 'in-flight' | 'throttled'
+  | 'metadata'
+  | 'serializer'
+  | 'memory'
+  | 'compression'
+  | 'queued'
+  | 'paced'
+  | 'connection'
+  | 'authentication'
+  | 'in-flight'
+  | 'throttled'
 
 /** What became of one message of a failed call. */
 export interface MessageResult {

@@ -105,3 +105,8 @@ testOnKraft("the controller's port is named as such", async (t) => {
     message: /listener of a KRaft controller/,
   })
 })
+
+testOnKraft("transaction() on one broker with Kafka's defaults names the replication factor", async (t) => {
+  const producer = await connect(t, {}, { transactionalId: 'id', maxBlockMs: 3000 })
+  await t.throwsAsync(producer.transaction(), { message: /has 1: .*"transaction.state.log.replication.factor"/ })
+})

@@ -1,6 +1,6 @@
 // Health, errors and the log name the cause of a lasting fault, and do not drown it.
 import test from 'ava'
-import { simulate } from '../support/simulate.js'
+import { ALWAYS, simulate } from '../support/simulate.js'
 
 /** A producer that has written to each broker, and whose password the cluster then stops taking. */
 async function withStalePassword(t, options = {}) {
@@ -74,4 +74,53 @@ test('another cause, and the same cause in a new outage, are logged at once', as
   account.isStale = false
   await run(send('b'))
   t.regex(await linesDuring(stop), /ECONNREFUSED/)
+})
+
+test('a send that a stale password holds up has the stage "authentication", and no all-clear follows', async (t) => {
+  const { world, cluster, logs, run, send, failure, account } = await withStalePassword(t, {
+    deliveryTimeoutMs: 15_000,
+  })
+  const allClears = () => logs.filter((line) => line.includes('has cleared'))
+  cluster.resetConnections(1)
+  for (const name of ['a', 'b']) {
+    const error = await failure(send(name))
+    t.like(error, { stage: 'authentication', broker: 'broker-1.invalid:9092' })
+    t.regex(error.message, /Invalid username or password/)
+    await run(send('elsewhere', { partition: 1 }))
+    await world.advance(3000)
+  }
+  t.regex(logs.join('\n'), /no progress for 10 s.*stage: authentication/)
+  t.deepEqual(allClears(), [])
+  account.isStale = false
+  await run(send('c'))
+  await world.advance(2000)
+  t.is(allClears().length, 1)
+})
+
+test('transaction() names the replication factor when the brokers have no coordinator to give', async (t) => {
+  const { cluster, producer, failure } = await simulate(t, { transactionalId: 'id' })
+  cluster.intercept('FindCoordinator', (exchange) => exchange.fail(15), ALWAYS)
+  const error = await failure(producer.transaction())
+  t.like(error, { reason: 'transaction-timeout', cause: { type: 'GROUP_COORDINATOR_NOT_AVAILABLE', code: 15 } })
+  t.regex(error.message, /This cluster has 1: .*"transaction.state.log.replication.factor"/)
+  t.notRegex(error.message, /can be reached/)
+})
+
+test("sendOffsets() names the group's coordinator and the offsets topic", async (t) => {
+  const { cluster, producer, run, failure } = await simulate(t, { transactionalId: 'id' })
+  const transaction = await run(producer.transaction())
+  const heal = cluster.intercept('FindCoordinator', (exchange) => exchange.fail(15), ALWAYS)
+  const topics = [{ topic: 'orders', partitions: [{ partition: 0, offset: '1' }] }]
+  const { message } = await failure(transaction.sendOffsets({ consumerGroupId: 'billing', topics }))
+  t.regex(message, /group coordinator of "billing".*"offsets.topic.replication.factor"/)
+  heal()
+})
+
+test("commit() gives the coordinator's last answer", async (t) => {
+  const { cluster, producer, run, send, failure } = await simulate(t, { transactionalId: 'id' })
+  const via = await run(producer.transaction())
+  await run(send('a', { via }))
+  const heal = cluster.intercept('EndTxn', (exchange) => exchange.fail(14), ALWAYS)
+  t.regex((await failure(via.commit())).message, /last answer of the transaction coordinator .*LOAD_IN_PROGRESS/)
+  heal()
 })

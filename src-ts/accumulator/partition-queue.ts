@@ -29,6 +29,7 @@ export class PartitionQueue extends LinkedList<ProducerBatch> {
   inFlight = 0
   /** When a batch was last written, or the queue last stopped being empty. */
   progressAtMs = NaN
+  writtenAtMs = -Infinity
   isChanged = false
   /** The sender's set that the queue is in, if it has a batch to send. */
   readySet: Set<PartitionQueue> | null = null

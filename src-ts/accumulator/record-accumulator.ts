@@ -92,7 +92,7 @@ export class RecordAccumulator {
 
   acknowledge(batch: ProducerBatch, ack: Ack, nowMs: number): void {
     batch.acknowledge(ack)
-    batch.queue.progressAtMs = nowMs
+    batch.queue.progressAtMs = batch.queue.writtenAtMs = nowMs
     this.#releaseWritten(batch.queue)
   }
 

@@ -33,7 +33,7 @@ export function abandon(options: AbandonOptions, sends: readonly PendingSend[], 
       const holdup = batch === null ? waitingSend?.holdup(waiting.obstacle()) : holdupOf(batch)
       failure = { ...finalFailure('aborted', holdup ? `${what}. ${holdup.text}` : what, '', cause), holdup }
       failures.set(place, failure)
-      if (holdup?.stage === 'in-flight') onGivenUp(batch?.queue.leader?.leader ?? null)
+      if (holdup?.stage === 'in-flight' || holdup?.stage === 'paced') onGivenUp(batch?.queue.leader?.leader ?? null)
       if (holdup?.stage === 'metadata') onGivenUp(null)
     }
     if (waitingSend !== null) waiting.remove(waitingSend)

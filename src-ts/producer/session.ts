@@ -148,7 +148,10 @@ export class Session implements Gate {
     try {
       return await this.#within(step, () => {
         const why = `${what} did not finish within "maxBlockMs" (${settings.maxBlockMs} ms)`
-        return exhaustion('transaction-timeout', why, this.#advice('Check that the brokers can be reached'))
+        const setback = this.#parts.transactional?.manager.setback
+        const advice = setback?.text ?? this.#advice('Check that the brokers can be reached')
+        const last = { error: setback?.error ?? null, retryCount: 0, retryTime: 0 }
+        return exhaustion('transaction-timeout', why, advice, last)
       })
     } finally {
       telemetry.waited(wait, this.#scheduler.nowMs() - startedAtMs)

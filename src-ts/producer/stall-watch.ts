@@ -17,6 +17,12 @@ export interface StallWatchOptions {
   lingerMs: number
 }
 
+interface Stall {
+  holdup(): Holdup
+  /** Whether records have got through since. A stall also ends when its records fail, and that is no recovery. */
+  hasCleared(): boolean
+}
+
 export class StallWatch {
   isStalled = false
   readonly #options: StallWatchOptions
@@ -24,7 +30,9 @@ export class StallWatch {
   /** Since when every check has found work. Sends that are each aborted after a few seconds stall all the same. */
   #busySinceMs = 0
   #warnedAtMs = -Infinity
-  #owesAllClear = false
+  /** The stall that was last warned of, as it was last seen, until it has cleared. */
+  #uncleared: Stall | null = null
+  #hasWarnedOfThisStall = false
 
   constructor(options: StallWatchOptions) {
     this.#options = options
@@ -32,35 +40,45 @@ export class StallWatch {
 
   /** The scheduler polls twice a second while there is work, so this needs no deadline of its own. */
   poll(nowMs: number): void {
-    const sinceCheckMs = nowMs - this.#checkedAtMs
-    if (sinceCheckMs < CHECK_EVERY_MS && !this.isStalled) return
-    const { senders, waiting, logger } = this.#options
-    const isBusy = waiting.oldest !== null || senders.some(({ accumulator }) => accumulator.active.size > 0)
-    if (!isBusy || sinceCheckMs > 2 * CHECK_EVERY_MS) this.#busySinceMs = nowMs
-    this.#checkedAtMs = nowMs
-
-    const held = isBusy ? this.#findStalled(nowMs) : null
-    this.isStalled = held !== null
-    if (held === null) {
-      if (this.#owesAllClear) logger.warn('The stall has cleared: no records are held up any more')
-      this.#owesAllClear = false
-    } else if (!this.#owesAllClear && nowMs - this.#warnedAtMs >= WARN_AT_MOST_EVERY_MS) {
-      const { text, stage, broker } = held()
-      logger.warn(`Sends have made no progress for ${STALLED_AFTER_MS / 1000} s. ${text}`, { stage, broker })
-      this.#warnedAtMs = nowMs
-      this.#owesAllClear = true
-    }
+    if (nowMs - this.#checkedAtMs >= CHECK_EVERY_MS || this.isStalled) this.#check(nowMs)
+    if (this.isStalled || !this.#uncleared?.hasCleared()) return
+    this.#uncleared = null
+    this.#options.logger.warn('The stall has cleared: records are being written again')
   }
 
-  #findStalled(nowMs: number): (() => Holdup) | null {
+  #check(nowMs: number): void {
+    const { senders, waiting, logger } = this.#options
+    const isBusy = waiting.oldest !== null || senders.some(({ accumulator }) => accumulator.active.size > 0)
+    if (!isBusy || nowMs - this.#checkedAtMs > 2 * CHECK_EVERY_MS) this.#busySinceMs = nowMs
+    this.#checkedAtMs = nowMs
+
+    const stall = isBusy ? this.#findStalled(nowMs) : null
+    this.isStalled = stall !== null
+    this.#hasWarnedOfThisStall &&= this.isStalled
+    if (stall === null) return
+    if (!this.#hasWarnedOfThisStall && nowMs - this.#warnedAtMs >= WARN_AT_MOST_EVERY_MS) {
+      const { text, stage, broker } = stall.holdup()
+      logger.warn(`Sends have made no progress for ${STALLED_AFTER_MS / 1000} s. ${text}`, { stage, broker })
+      this.#warnedAtMs = nowMs
+      this.#hasWarnedOfThisStall = true
+    }
+    if (this.#hasWarnedOfThisStall || this.#uncleared !== null) this.#uncleared = stall
+  }
+
+  #findStalled(nowMs: number): Stall | null {
     const { senders, inFlight, waiting, lingerMs } = this.#options
     const limitMs = nowMs - STALLED_AFTER_MS - lingerMs
     const isAllStalled = Math.max(this.#busySinceMs, inFlight.lastAckAtMs) <= limitMs
     for (const { accumulator, holdupOf } of senders) {
-      for (const { first, progressAtMs } of accumulator.active)
-        if (first !== null && (isAllStalled || progressAtMs <= limitMs)) return () => holdupOf(first)
+      for (const queue of accumulator.active) {
+        const { first } = queue
+        if (first === null || (!isAllStalled && queue.progressAtMs > limitMs)) continue
+        return { holdup: () => holdupOf(first), hasCleared: () => queue.writtenAtMs >= nowMs }
+      }
     }
     const { oldest } = waiting
-    return oldest !== null && (isAllStalled || oldest.sinceMs <= limitMs) ? oldest.holdup : null
+    if (oldest === null || (!isAllStalled && oldest.sinceMs > limitMs)) return null
+    // A waiting call has no partition to watch, and other topics' acknowledgements say nothing of its own.
+    return { holdup: oldest.holdup, hasCleared: () => isAllStalled && inFlight.lastAckAtMs >= nowMs }
   }
 }

@@ -34,5 +34,6 @@ export function holdupOf(
   // Behind a request that gets no answer, the batch is as good as in flight itself.
   if (batch.isInFlight || (link?.state === 'ready' && link.inFlight > 0))
     return holdup('in-flight', subject, broker, address)
+  if (link?.hasLoginFailed) return holdup('authentication', subject, `a login to ${broker}, after one failed`, address)
   return holdup(link?.state === 'ready' ? 'queued' : 'connection', subject, broker, address)
 }

@@ -12,7 +12,7 @@ import { Produce } from '../protocol/messages.js'
 import { verdictOf } from '../sender/produce-errors.js'
 import type { ProducerIdSource } from '../sender/producer-id-source.js'
 import { Sequences } from '../sender/sequences.js'
-import { Coordinator, type Errand } from './coordinator.js'
+import { Coordinator, type Setback, type Errand } from './coordinator.js'
 import * as requests from './requests.js'
 import { TransactionState } from './state.js'
 import { TransactionalId, type TransactionalIdOptions } from './transactional-id.js'
@@ -68,6 +68,11 @@ export class TransactionManager implements ProducerIdSource {
     this.id = new TransactionalId(options)
     this.sequences = new Sequences(options.accumulator, this)
     options.accumulator.onFailure((batch, failure) => this.#batchFailed(batch, failure))
+  }
+
+  /** Why a coordinator is being asked again, if one is. */
+  get setback(): Setback | null {
+    return [this.id.coordinator, ...this.#groups.values()].find(({ setback }) => setback !== null)?.setback ?? null
   }
 
   get maxProduceVersion(): number {
