@@ -54,6 +54,8 @@ export class Appender {
   #callNumber = 0
   /** Some brokers refuse a whole batch over a negative timestamp, with an error that does not say so. */
   #needsOwnBatches = false
+  /** Whether the present call comes above `bufferMemory`. Its batches then have `maxBlockMs` as one more deadline. */
+  #isOverflow = false
 
   constructor(options: AppenderOptions) {
     const { maxRequestSize, bufferMemory } = options.settings
@@ -76,16 +78,16 @@ export class Appender {
     const { memory } = this.#options
     this.#findQueues(topics, records, from)
     const hadRoom = memory.hadRoomBefore(call.heldBytes)
+    this.#isOverflow = !hadRoom && memory.isBufferFull
     // A call that has waited was admitted then, and only moves what it holds.
     if (!hadRoom && waitedSinceMs === null && !this.#isAdmitted(options)) return false
 
-    const isOverflow = !hadRoom && memory.isBufferFull
     let entry: BatchEntry | null = null
     for (let i = 0; i < this.#queueCount; i++) {
-      const batch = this.#batchFor(this.#queues[i], options, isOverflow, waitedSinceMs)
+      const batch = this.#batchFor(this.#queues[i], options, waitedSinceMs)
       batch.addEntry((entry = call.addLastEntry(entry)))
     }
-    this.#fill(topics, records, from, isOverflow, waitedSinceMs)
+    this.#fill(topics, records, from, waitedSinceMs)
     if (this.#needsOwnBatches) for (let i = 0; i < this.#queueCount; i++) this.#queues[i].last?.close()
     return true
   }
@@ -146,13 +148,7 @@ export class Appender {
   }
 
   /** Gives each record to the entry that its partition's last batch has for the call. */
-  #fill(
-    topics: readonly TopicRecords[],
-    records: RecordBuffer,
-    from: number,
-    isOverflow: boolean,
-    waitedSinceMs: number | null,
-  ): void {
+  #fill(topics: readonly TopicRecords[], records: RecordBuffer, from: number, waitedSinceMs: number | null): void {
     const { descriptors } = records
     const maxBytes = this.#maxBatchBytes - MAX_RECORD_OVERHEAD_BYTES
     let record = from
@@ -166,7 +162,7 @@ export class Appender {
           let batch = queue.last as ProducerBatch
           let entry = batch.entries[batch.entries.length - 1]
           if (entry.count > 0 && batch.sizeBytes + bodyBytes > maxBytes) {
-            batch = this.#open(queue, batch.options, queue.callBytes, isOverflow, waitedSinceMs)
+            batch = this.#open(queue, batch.options, queue.callBytes, waitedSinceMs)
             batch.addEntry((entry = entry.addNextEntry()))
           }
           batch.addRecord(bodyBytes, records.timestampOf(record))
@@ -182,12 +178,7 @@ export class Appender {
     }
   }
 
-  #batchFor(
-    queue: PartitionQueue,
-    options: SendOptions,
-    isOverflow: boolean,
-    waitedSinceMs: number | null,
-  ): ProducerBatch {
+  #batchFor(queue: PartitionQueue, options: SendOptions, waitedSinceMs: number | null): ProducerBatch {
     const batch = queue.openBatch
     if (batch !== null && this.#mayJoin(batch, options)) {
       if (waitedSinceMs !== null) batch.calledAtMs = Math.min(batch.calledAtMs, waitedSinceMs)
@@ -197,17 +188,12 @@ export class Appender {
     // A batch that follows a full one will likely fill too, and starting at that size saves growing by copying.
     const isAfterFull = batch !== null && this.#options.memory.hasRoom && !this.#hasSpace(batch)
     const likelyBytes = isAfterFull && batch.sizeBytes <= queue.topic.sharedBatchBytes ? batch.sizeBytes : 0
-    return this.#open(
-      queue,
-      options,
-      Math.max(likelyBytes - BATCH_HEADER_BYTES, queue.callBytes),
-      isOverflow,
-      waitedSinceMs,
-    )
+    return this.#open(queue, options, Math.max(likelyBytes - BATCH_HEADER_BYTES, queue.callBytes), waitedSinceMs)
   }
 
   #mayJoin(batch: ProducerBatch, options: SendOptions): boolean {
     if (this.#needsOwnBatches || !this.#hasSpace(batch)) return false
+    if (this.#isOverflow && !this.#options.accumulator.overflow.has(batch)) return false
     return batch.options === options || areEqual(batch.options, options)
   }
 
@@ -215,18 +201,12 @@ export class Appender {
     return sizeBytes + queue.callBytes <= Math.min(queue.topic.sharedBatchBytes, this.#maxBatchBytes)
   }
 
-  #open(
-    queue: PartitionQueue,
-    options: SendOptions,
-    recordBytes: number,
-    isOverflow: boolean,
-    waitedSinceMs: number | null,
-  ): ProducerBatch {
+  #open(queue: PartitionQueue, options: SendOptions, recordBytes: number, waitedSinceMs: number | null): ProducerBatch {
     const { accumulator, slab, store, nowMs } = this.#options
     const expectedBytes = Math.min(BATCH_HEADER_BYTES + recordBytes, this.#maxBatchBytes)
     const batch = new ProducerBatch(queue, options, store.open(expectedBytes), expectedBytes, nowMs())
     if (waitedSinceMs !== null) batch.calledAtMs = waitedSinceMs
-    accumulator.add(batch, isOverflow)
+    accumulator.add(batch, this.#isOverflow)
     slab.willFill(batch)
     return batch
   }
