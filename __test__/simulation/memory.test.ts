@@ -189,7 +189,7 @@ test('the waits for metadata and for memory share one maxBlockMs', async (t) => 
 })
 
 test('past maxWaitingBytes a call is refused at once, and those that wait are unharmed', async (t) => {
-  const { world, all, send, failure, stored, held } = await nearlyFull(t, { maxWaitingBytes: 9000 })
+  const { world, all, send, failure, stored, held } = await nearlyFull(t, { maxWaitingBytes: 10_000 })
   const waiting = [send(padded('a', 3000)), send(padded('b', 3000))]
   const startMs = world.nowMs
   t.like(await failure(send(padded('c', 3000))), { reason: 'buffer-full', outcome: 'not-written' })
