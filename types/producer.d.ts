@@ -119,6 +119,17 @@ export interface WireProducer<K = Bytes, V = Bytes>
   health(): ProducerHealth
 }
 
+export interface GroupPartition {
+  groupId: string
+  topic: string
+  partition: number
+}
+
+export interface CommittedOffset {
+  offset: string
+  metadata: string
+}
+
 /** What `producer.transaction()` resolves with. A send that fails in it leaves `abort()` as the only way on. */
 export interface WireTransaction<K = Bytes, V = Bytes>
   extends Sender<K, V>, Pick<Transaction, 'commit' | 'abort' | 'isActive'> {
@@ -134,4 +145,9 @@ export interface WireTransaction<K = Bytes, V = Bytes>
   sendOffsets(
     offsets: Offsets & { consumerGroupId: string; memberId?: string; generationId?: number; groupInstanceId?: string },
   ): Promise<void>
+  /**
+   * What earlier transactions have committed for a group's partition, or null. It waits for any that is still open and
+   * may change the answer, so call it before this transaction's own `sendOffsets`.
+   */
+  committedOffset(partition: GroupPartition): Promise<CommittedOffset | null>
 }

@@ -1,6 +1,7 @@
 // Transactions on a real broker, as Java's consumer sees them at each isolation level.
 import test from 'ava'
-import { createTopic, readTopic, uniqueName, withAdmin } from '../../tools/kafka/index.mjs'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { createTopic, isOlderThan, readTopic, uniqueName, withAdmin } from '../../tools/kafka/index.mjs'
 import { messagesOf, textValues, useKafka } from '../support/kafka/producer-setup.js'
 import { waitFor } from '../../tools/kafka/topics.mjs'
 
@@ -34,6 +35,26 @@ test('records in several topics and partitions become visible at the commit, not
   t.false(transaction.isActive())
   t.deepEqual(await committed(topic), ['a', 'b'])
   t.deepEqual(await committed(other), ['p0', 'p1', 'p2'])
+})
+
+test("committedOffset() waits for another producer's open transaction, and ignores an aborted one", async (t) => {
+  const { topic, producer } = await setUp(t)
+  const reader = await connect(t, { transactionalId: uniqueName() })
+  const groupId = uniqueName()
+  const read = (asked = { groupId, topic, partition: 0 }) => reader.withTransaction((one) => one.committedOffset(asked))
+  for (const [offset, end, expected] of [
+    ['3', 'abort', null],
+    ['5', 'commit', { offset: '5', metadata: 'at 5' }],
+  ]) {
+    const transaction = await producer.transaction()
+    const partitions = [{ partition: 0, offset, metadata: `at ${offset}` }]
+    await transaction.sendOffsets({ consumerGroupId: groupId, topics: [{ topic, partitions }] })
+    // Before Kafka 2.5 a broker cannot be asked to wait.
+    if (isOlderThan('2.5')) await transaction[end]().then(() => sleep(1000))
+    const [answer] = await Promise.all([read(), sleep(500).then(() => transaction.isActive() && transaction[end]())])
+    t.deepEqual(answer, expected)
+  }
+  await t.throwsAsync(read({ groupId, topic }), { message: /"partition"/ })
 })
 
 test('aborted records stay invisible, and the next transaction commits', async (t) => {

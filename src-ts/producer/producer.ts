@@ -91,6 +91,7 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
       async sendOffsets(given): Promise<void> {
         options.onOffsetsSent(await transaction.sendOffsets(given as UserOffsets, options.offsetsOfConsumer))
       },
+      committedOffset: (asked) => transaction.committedOffset(asked),
       commit: () => transaction.commit(),
       abort: () => transaction.abort(),
       isActive: () => transaction.isActive,

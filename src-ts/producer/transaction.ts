@@ -1,12 +1,14 @@
 /** One transaction as its user holds it: which of its methods may be called when, and how long each one waits. */
 import assert from 'node:assert'
 import type { Logger, SendFailure, TopicOffsets } from '../../index.js'
+import type { CommittedOffset, GroupPartition } from '../../types/producer.js'
 import { KafkaJSNonRetriableError } from '../common/errors.js'
 import { copyError, errorOf } from '../common/failure.js'
 import { IMPOSSIBLE_PARTITION, toPartition } from '../calls/arguments.js'
 import { withOutcome } from '../calls/results.js'
 import type { Gate, SendPath } from '../calls/send-path.js'
 import type { Wait } from '../telemetry/contract.js'
+import { fetchCommittedOffset } from '../transactions/committed-offset.js'
 import type { GroupOffsets } from '../transactions/requests.js'
 import type { TransactionState } from '../transactions/state.js'
 import type { TransactionManager } from '../transactions/transaction-manager.js'
@@ -100,6 +102,17 @@ export class Transaction implements Gate {
       this.#manager.spoil(this.#state, error)
       throw error
     }
+  }
+
+  async committedOffset(asked: GroupPartition): Promise<CommittedOffset | null> {
+    this.checkOpen()
+    let isWanted = true
+    const step = fetchCommittedOffset(
+      (groupId) => this.#manager.coordinatorOf(groupId),
+      asked,
+      () => isWanted,
+    )
+    return this.#session.withinMaxBlock('txn-send-offsets', 'committedOffset()', step).finally(() => (isWanted = false))
   }
 
   async commit(): Promise<void> {

@@ -155,11 +155,16 @@ export class TransactionManager implements ProducerIdSource {
     if (this.current?.phase === 'open') this.spoil(this.current, errorOf(failure))
   }
 
+  coordinatorOf(groupId: string): Coordinator {
+    const group = this.#groups.get(groupId) ?? new Coordinator(this.#options, 'group', groupId)
+    this.#groups.set(groupId, group)
+    return group
+  }
+
   /** A failure spoils the transaction, and is thrown. */
   sendOffsets(transaction: TransactionState, offsets: requests.GroupOffsets): Promise<void> {
     const { groupId } = offsets
-    const group = this.#groups.get(groupId) ?? new Coordinator(this.#options, 'group', groupId)
-    this.#groups.set(groupId, group)
+    const group = this.coordinatorOf(groupId)
     return this.#inTurn(async () => {
       const { isVersion2 } = transaction
       if (!isVersion2) await this.#step(transaction, this.id.coordinator, requests.addOffsets(this.#holder, groupId))
