@@ -26,9 +26,11 @@ await main(async () => {
   process.env.KAFKA_BROKERS = kafka.brokers.join(',')
   try {
     const cores = availableParallelism()
-    await suites.runTap('Units and simulation', ava(cores, '__test__/**', '!__test__/kafka/**'))
+    await suites.runTap('Units and simulation', ava(cores, '__test__/**', '!__test__/kafka/**', '!__test__/spool/**'))
     // One of these files may run three brokers of its own, which time out if they have to share two cores.
     await suites.runTap('Real Kafka', ava(Math.ceil(cores / 4), '__test__/kafka/**'))
+    // These need `node:sqlite`, and say that they were skipped on a Node that lacks it.
+    await suites.runTap('Spool', ava(cores, '__test__/spool/**').with(0, process.env.SPOOL_NODE ?? process.execPath))
     if (existsSync(join(ECOSYSTEM, 'package.json'))) {
       await install(ECOSYSTEM)
       await suites.runTap('Ecosystem', ['npm', 'test', '--silent', '--', '--tap'], ECOSYSTEM)

@@ -1,6 +1,8 @@
-/** The two producer metrics of OpenTelemetry's messaging conventions, for `kafkawire/otel`. */
+/** The two producer metrics of OpenTelemetry's messaging conventions and the spool's gauges, for `kafkawire/otel`. */
 import * as otel from '@opentelemetry/api'
 import type { BrokerNode } from '../../index.js'
+import { openSpools } from '../common/open-spools.js'
+import { observeSpools } from './otel-spools.js'
 
 /** The buckets that the conventions advise, in seconds. */
 const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10]
@@ -9,6 +11,7 @@ interface Instruments {
   provider: otel.MeterProvider
   sentMessages: otel.Counter
   duration: otel.Histogram
+  stopObserving(): void
 }
 
 /** What spans and both metrics have. A span knows neither the broker nor the error when it starts. */
@@ -31,12 +34,24 @@ export class SendMetrics {
   readonly #given: otel.MeterProvider | undefined
   readonly #scope: { name: string; version: string }
   #instruments: Instruments | null = null
+  /** Null once stopped. */
+  #stopListening: (() => void) | null
   /** The SDK sorts and serializes the attributes of each `add`, so calls that settle together are added as one. */
   readonly #unreported = new Map<string, { attributes: otel.Attributes; count: number }>()
 
   constructor(provider: otel.MeterProvider | undefined, scope: { name: string; version: string }) {
     this.#given = provider
     this.#scope = scope
+    // A spool that opens during an outage finishes no send, and that is when its gauges matter.
+    this.#stopListening = openSpools.onEnter(this.#observe)
+    if (openSpools.list().length > 0) this.#observe()
+  }
+
+  /** Ends the gauges. Calls that have begun are still counted. */
+  stop(): void {
+    this.#stopListening?.()
+    this.#stopListening = null
+    this.#instruments?.stopObserving()
   }
 
   countSent(topic: string, partition: number, broker: BrokerNode | null, errorType: string | undefined): void {
@@ -53,6 +68,14 @@ export class SendMetrics {
     this.#current().duration.record(seconds, operationAttributes(topic, broker, errorType))
   }
 
+  readonly #observe = (): void => {
+    try {
+      this.#current()
+    } catch (error) {
+      this.#logError(error)
+    }
+  }
+
   readonly #report = (): void => {
     const counted = [...this.#unreported.values()]
     this.#unreported.clear()
@@ -67,8 +90,10 @@ export class SendMetrics {
     const provider = this.#given ?? otel.metrics.getMeterProvider()
     if (this.#instruments?.provider === provider) return this.#instruments
     const meter = provider.getMeter(this.#scope.name, this.#scope.version)
+    this.#instruments?.stopObserving()
     return (this.#instruments = {
       provider,
+      stopObserving: this.#stopListening === null ? () => {} : observeSpools(meter),
       sentMessages: meter.createCounter('messaging.client.sent.messages', {
         description: 'Messages that the producer tried to send to a broker',
         unit: '{message}',

@@ -86,6 +86,7 @@ class Instrumentation {
   /** Spans that have begun still end. */
   stop(): void {
     this.#isStopped = true
+    this.#metrics.stop()
     sendChannel.start.unsubscribe(this.#onStart)
     if (this.#openCalls.size > 0) return
     sendChannel.error.unsubscribe(this.#onSettled)

@@ -3,11 +3,14 @@
  * on counters alone, and no rates, which are the query's job.
  */
 import type { ProducerHealth, ProducerMetrics } from '../../index.js'
+import type { SpoolStatus } from '../../types/spool.js'
 import { PERCENTILES } from './latency.js'
 
 export interface Snapshot {
   metrics: ProducerMetrics
   health: ProducerHealth
+  /** The producer's open spools. */
+  spools: { path: string; status: SpoolStatus }[]
 }
 
 export type Point = [labels: Record<string, string>, value: number]
@@ -50,6 +53,11 @@ const ofConnections = (read: (broker: ProducerHealth['brokers'][number]) => numb
   labelNames: ['broker'],
   read: ({ health }) =>
     health.brokers.filter(({ nodeId }) => nodeId >= 0).map((one) => [{ broker: `${one.nodeId}` }, read(one)]),
+})
+
+const ofSpools = (read: (status: SpoolStatus) => number): Source => ({
+  labelNames: ['path'],
+  read: ({ spools }) => spools.map(({ path, status }) => [{ path }, read(status)]),
 })
 
 /** An empty window gives no point, since a 0 would draw an idle or stuck producer as a fast one. */
@@ -147,4 +155,32 @@ export const FAMILIES: Family[] = [
   family('buffer_limit_bytes', 'The bufferMemory option', ofProducer('buffer-total-bytes')),
   family('buffer_waiting_calls', 'Calls that wait for memory', ofProducer('waiting-threads')),
   family('buffer_exhausted_total', 'Calls that failed for want of memory', ofProducer('buffer-exhausted-total')),
+]
+
+export const SPOOL_FAMILIES: Family[] = [
+  family(
+    'spool_records',
+    'Records on disk that wait for Kafka',
+    ofSpools(({ depth }) => depth),
+  ),
+  family(
+    'spool_set_aside_records',
+    'Records on disk that Kafka has refused for good',
+    ofSpools(({ setAside }) => setAside),
+  ),
+  family(
+    'spool_used_bytes',
+    'What counts towards the maxBytes option',
+    ofSpools(({ bytes }) => bytes),
+  ),
+  family(
+    'spool_limit_bytes',
+    'The maxBytes option',
+    ofSpools(({ maxBytes }) => maxBytes),
+  ),
+  family(
+    'spool_oldest_record_age_seconds',
+    'How long the oldest record on disk has waited',
+    level(ofSpools(({ oldestRecordAgeMs }) => oldestRecordAgeMs / 1000)),
+  ),
 ]

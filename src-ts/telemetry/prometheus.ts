@@ -2,7 +2,8 @@
 import type * as PromClient from 'prom-client'
 import type { RegisterOptions } from '../../types/prometheus.js'
 import type { WireProducer } from '../../index.js'
-import { FAMILIES, type Family, type Point, type Snapshot } from './prometheus-series.js'
+import { openSpools } from '../common/open-spools.js'
+import { FAMILIES, SPOOL_FAMILIES, type Family, type Point, type Snapshot } from './prometheus-series.js'
 
 type Observed = Pick<WireProducer, 'metrics' | 'health'>
 type Registry = NonNullable<RegisterOptions['registry']>
@@ -38,6 +39,9 @@ function globalRegistry(): Registry {
 
 const nameOf = (family: Family) => `kafkawire_${family.name}`
 
+const spoolsOf = (producer: Observed): Snapshot['spools'] =>
+  openSpools.of(producer).map(({ path, status }) => ({ path, status: status() }))
+
 /** A registry takes each metric's name once, so all of its producers share one set of metrics. */
 class Exporter {
   readonly producers = new Map<string, Observed>()
@@ -45,7 +49,7 @@ class Exporter {
 
   constructor(registry: Registry) {
     const { Counter, Gauge } = libraries.find((one) => registry instanceof one.Registry) ?? libraries[0]
-    for (const family of FAMILIES) {
+    for (const family of [...FAMILIES, ...SPOOL_FAMILIES]) {
       const { help, labelNames, isLevel } = family
       const read = () => this.#pointsOf(family)
       const options = {
@@ -68,7 +72,7 @@ class Exporter {
       // A registry collects all of its metrics in one turn of the event loop, and one snapshot serves them all.
       this.#snapshots = Array.from(this.producers, ([name, one]) => [
         name,
-        { metrics: one.metrics(), health: one.health() },
+        { metrics: one.metrics(), health: one.health(), spools: spoolsOf(one) },
       ])
       void Promise.resolve().then(() => (this.#snapshots = null))
     }
