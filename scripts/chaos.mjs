@@ -1,4 +1,5 @@
 // `npm run chaos`: five million records into three real brokers that are killed and paused meanwhile, then an audit.
+import { printAudit } from './lib/audit-table.mjs'
 import { heading, installAndBuild, main } from './lib/prepare.mjs'
 
 const RECORDS = 5_000_000
@@ -28,16 +29,7 @@ await main(async () => {
   heading('Chaos: three brokers, replication 3, minimum ISR 2, default producer options')
   const { faults, plain, transactional } = await runChaos({ Kafka, records: RECORDS, faults: FAULTS, log: console.log })
 
-  heading("What Java's consumer found")
-  const rows = Object.keys({ ...plain.counts, ...plain.violations }).map((name) => [
-    name,
-    {
-      plain: plain.counts[name] ?? plain.violations[name],
-      transactional: transactional.counts[name] ?? transactional.violations[name],
-    },
-  ])
-  console.table(Object.fromEntries(rows))
-  const clean = [plain, transactional].every(({ violations }) => Object.values(violations).every((n) => n === 0))
+  const clean = printAudit({ plain, transactional })
   const times = (action) => faults.filter((fault) => fault.action === action).length
   console.log(`${clean ? 'Clean' : 'FAILED'} across ${times('kill')} kills and ${times('pause')} pauses.`)
   return clean
