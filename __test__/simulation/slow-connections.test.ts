@@ -7,7 +7,6 @@ async function withHandshakesOf(t, handshakeMs, client = {}) {
   const scene = await simulate(t, {
     world: { brokers: 3, topics: { orders: 3 } },
     client: { ssl: true, ...client },
-    maxBlockMs: 300_000,
     connected: false,
   })
   const { world } = scene
