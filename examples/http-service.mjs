@@ -17,9 +17,9 @@ async function postOrder(request, id) {
   }
   const value = Buffer.concat(await request.toArray())
   try {
-    // Without a signal, a send waits out an outage for two minutes: longer than an HTTP client would.
-    const signal = AbortSignal.timeout(Number(SEND_TIMEOUT_MS))
-    const { partition, offset } = await producer.produce({ topic: 'orders', key: id, value }, { signal })
+    // Without a deadline, a send waits out an outage for two minutes: longer than an HTTP client would.
+    const timeoutMs = Number(SEND_TIMEOUT_MS)
+    const { partition, offset } = await producer.produce({ topic: 'orders', key: id, value }, { timeoutMs })
     return [201, JSON.stringify({ partition, offset })]
   } catch (error) {
     // 'not-written' is safe to send again. After 'unknown', a second try may store the order twice.

@@ -11,9 +11,9 @@ const listedFor = (place: string) =>
 test('the options table lists every option that the typings declare, and no other', async (t) => {
   // A missing name and a surplus one are both errors in a literal of these types.
   const program = `
-    import type { KafkaConfig, ProducerRecord, WireProducerConfig } from 'kafkawire'
+    import type { CallOptions, KafkaConfig, WireProducerConfig } from 'kafkawire'
     const client: Record<keyof KafkaConfig, 0> = ${listedFor('client')}
     const producer: Record<keyof WireProducerConfig, 0> = ${listedFor('producer')}
-    const call: Record<Exclude<keyof ProducerRecord, 'topic' | 'messages'> | 'signal', 0> = ${listedFor('call')}`
+    const call: Record<keyof CallOptions | 'encoded', 0> = ${listedFor('call')}`
   t.is(await typeErrors(t, { 'options.mts': program }), '')
 })

@@ -54,7 +54,7 @@ function start(t, cluster, program, env = {}) {
 }
 
 /** Sends a record over TLS with the block's producer, and resolves to the fields of its SASL message. */
-async function loginOf(t, code, mechanism, env) {
+async function loginOf(t, code, mechanism, env, timeoutMs = 30_000) {
   const { make, path } = certificatesIn(temporaryFolder(t, {}))
   let message
   function authenticate({ messages }) {
@@ -66,6 +66,7 @@ async function loginOf(t, code, mechanism, env) {
   const { ended } = start(t, cluster, code + SEND, { NODE_EXTRA_CA_CERTS: path('broker.pem'), ...env })
   t.deepEqual(await ended, { code: 0, output: '' })
   t.deepEqual(cluster.values('orders'), ['paid'])
+  t.like(cluster.requestsOf('Produce')[0].request, { timeoutMs })
   return message
     .split(mechanism === 'PLAIN' ? '\0' : '\x01')
     .slice(1)
@@ -99,10 +100,14 @@ test.serial("Confluent Cloud's recipes sign in with a key, or with a token and i
   t.deepEqual(fields, [`auth=Bearer ${issuer.tokens[0]}`, 'logicalCluster=lkc-abc123', 'identityPoolId=pool-abc1'])
 })
 
-test.serial("Event Hubs' recipe signs in with the connection string", async (t) => {
-  const text = 'Endpoint=sb://shop.test/;SharedAccessKeyName=Send;SharedAccessKey=a+b/c='
-  t.deepEqual(await loginOf(t, eventHubs, 'PLAIN', { EVENT_HUBS_CONNECTION_STRING: text }), ['$ConnectionString', text])
-})
+test.serial(
+  "Event Hubs' recipe signs in with the connection string, and gives the service a minute for a write",
+  async (t) => {
+    const text = 'Endpoint=sb://shop.test/;SharedAccessKeyName=Send;SharedAccessKey=a+b/c='
+    const fields = await loginOf(t, eventHubs, 'PLAIN', { EVENT_HUBS_CONNECTION_STRING: text }, 60_000)
+    t.deepEqual(fields, ['$ConnectionString', text])
+  },
+)
 
 test.serial("Next.js's recipe gives one producer, however often its module is loaded", async (t) => {
   const { cluster } = await behind(t, createServer(), 'connection')
