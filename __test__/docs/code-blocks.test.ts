@@ -12,13 +12,12 @@ const EXTENSIONS = { js: 'js', javascript: 'js', mjs: 'js', cjs: 'js', ts: 'ts',
 const BROKER = 'localhost:9092'
 const TOPICS = { orders: 6, ledger: 1 }
 
-/** What run-block.cjs provides, and the functions that a page leaves to its reader. */
+/** What run-block.cjs provides, and the function that a page leaves to its reader. */
 const GLOBALS = `
   declare const cluster: import('kafkawire/testing').TestCluster
   declare const kafka: import('kafkawire').Kafka
   declare const producer: import('kafkawire').WireProducer
-  declare function fetchToken(): Promise<string>
-  declare function fetchTicket(host: string, port: number): Promise<Buffer>`
+  declare function fetchToken(): Promise<string>`
 
 const blocks = PAGES.flatMap((page) =>
   codeBlocks(readPage(page))
