@@ -18,12 +18,12 @@ if (![records, rounds].every((number) => Number.isInteger(number) && number > 0)
 
 const kafka = await startKafka({ jvmFlags: ['-Xmx1g'] })
 
-async function measure(subject, count, transactionalId) {
+async function measure(subject, count, { transactionalId, nodeFlags = [] } = {}) {
   const folder = mkdtempSync(join(values.folder, 'kafkawire-spool-'))
   const topic = await createTopic(kafka, { partitions: 6 })
   try {
     const task = { subject, count, transactionalId, topic, brokers: kafka.brokers, path: join(folder, 'events.db') }
-    const { stdout } = await promisify(execFile)(process.execPath, [MEASURE, JSON.stringify(task)])
+    const { stdout } = await promisify(execFile)(process.execPath, [...nodeFlags, MEASURE, JSON.stringify(task)])
     // A transaction's markers take offsets too.
     const stored = (await endOffsets(kafka, topic)).reduce((sum, offset) => sum + offset)
     const isRight = subject === 'bare' || (transactionalId ? stored >= count : stored === count)
@@ -43,10 +43,22 @@ try {
     all.push({
       bare: await measure('bare', records),
       plain: await measure('spooled', records),
-      transactional: await measure('spooled', records, 'spool-benchmark'),
+      transactional: await measure('spooled', records, { transactionalId: 'spool-benchmark' }),
     })
   }
-  const long = await measure('spooled', 10 * records)
+  // V8 enlarges its young generation as a process works, whatever it keeps. A fixed size shows what the backlog costs.
+  const memory = {}
+  for (const nodeFlags of [['--max-semi-space-size=16'], []]) {
+    for (const count of [records, 10 * records]) {
+      const { fileBytes, backlogRss, peakRss } = await measure('spooled', count, { nodeFlags })
+      const [file, whenFull, peak] = [fileBytes, backlogRss, peakRss].map((bytes) => Math.round(bytes / 2 ** 20))
+      memory[`backlog of ${count} ${nodeFlags}`] = {
+        'file MiB': file,
+        'RSS when full, MiB': whenFull,
+        'peak RSS, MiB': peak,
+      }
+    }
+  }
 
   const median = (read) => all.map(read).toSorted((a, b) => a - b)[rounds >> 1]
   const rate = (read, readBase) => ({
@@ -61,14 +73,7 @@ try {
     'drain (ratio to add)': rate((round) => round.plain.drainRate, add),
     'drain in transactions (ratio to add)': rate((round) => round.transactional.drainRate, add),
   })
-  const sizes = (read) => {
-    const mib = (name) => Math.round(read(name) / 2 ** 20)
-    return { 'file MiB': mib('fileBytes'), 'RSS when full, MiB': mib('backlogRss'), 'peak RSS, MiB': mib('peakRss') }
-  }
-  console.table({
-    [`backlog of ${records}`]: sizes((name) => median((round) => round.plain[name])),
-    [`backlog of ${10 * records}`]: sizes((name) => long[name]),
-  })
+  console.table(memory)
 } finally {
   await kafka.stop()
 }

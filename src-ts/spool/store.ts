@@ -5,6 +5,9 @@ import type { Parcel, Operations, Reply, Request, Rows, Totals } from './contrac
 import { closedError, SpoolError } from './errors.js'
 import { readRecord, splitRecords, type StoredRecord } from './record.js'
 
+/** Left alone, V8 lets a busy thread's garbage grow to over 100 MiB before it collects any. */
+const RESOURCE_LIMITS = { maxYoungGenerationSizeMb: 12 }
+
 export function recordsOf({ bytes, seqs, topics }: Rows): StoredRecord[] {
   return splitRecords(Buffer.from(bytes)).map((record, index) => readRecord(record, seqs[index], topics[index]))
 }
@@ -20,7 +23,11 @@ export class Store {
 
   constructor() {
     // The process's own flags can preload a tracer into the thread, or keep the thread from starting at all.
-    this.#worker = new Worker(join(__dirname, 'worker.js'), { execArgv: ['--no-warnings'], env: {} })
+    this.#worker = new Worker(join(__dirname, 'worker.js'), {
+      execArgv: ['--no-warnings'],
+      env: {},
+      resourceLimits: RESOURCE_LIMITS,
+    })
     this.#worker.on('message', (reply: Reply) => this.#answered(reply))
     this.#worker.on('error', ({ message, code }: NodeJS.ErrnoException) => {
       const advice = code === 'MODULE_NOT_FOUND' ? '. If you bundle your program, mark kafkawire as external' : ''

@@ -5,15 +5,17 @@ import { openFile } from './open-file.js'
 import { explain } from './sqlite.js'
 import { Tables } from './tables.js'
 
-/** Shrinking gives way to the records: it starts this long after a request, and pauses between its steps. */
-const SHRINK_DELAY_MS = 100
-const SHRINK_PAUSE_MS = 10
+/** Shrinking gives way to the records: its steps are far apart while requests come, and close while none do. */
+const BUSY_PAUSE_MS = 100
+const IDLE_PAUSE_MS = 5
 
 const port = parentPort as MessagePort
 let path: string
 let tables: Tables
 let totals: Totals
 let nextShrink: NodeJS.Timeout | undefined
+/** A request has come since the last step. */
+let isBusy = false
 
 function open(given: string, maxBytes: number): Opened {
   path = given
@@ -24,7 +26,8 @@ function open(given: string, maxBytes: number): Opened {
 function shrink(): void {
   nextShrink = undefined
   try {
-    if (tables.space.shrink()) nextShrink = setTimeout(shrink, SHRINK_PAUSE_MS)
+    if (tables.space.shrink()) nextShrink = setTimeout(shrink, isBusy ? BUSY_PAUSE_MS : IDLE_PAUSE_MS)
+    isBusy = false
   } catch {
     // No record depends on this. It is tried again after the next request, which reports a failing disk itself.
   }
@@ -45,7 +48,8 @@ port.on('message', ({ name, args }: Request) => {
     }
     const result: unknown = Reflect.apply(name === 'open' ? open : tables[name], tables, args)
     totals = tables.totals()
-    nextShrink ??= setTimeout(shrink, SHRINK_DELAY_MS)
+    isBusy = true
+    nextShrink ??= setTimeout(shrink, BUSY_PAUSE_MS)
     const bytes = (result as Partial<Parcel> | undefined)?.bytes
     port.postMessage({ result, totals } satisfies Reply, bytes ? [bytes] : [])
   } catch (error) {
