@@ -2,7 +2,7 @@
  * The only way into a batch. Calls share batches, and one call's records for a partition stay in one batch unless they
  * exceed what a batch can ever hold. A call is taken or refused whole.
  */
-import { BATCH, BATCH_HEADER_BYTES, blockBytesFor, BODY_BYTES, DESCRIPTOR_INTS } from '../addon/batch-store.js'
+import { BATCH, BATCH_HEADER_BYTES, blockBytesFor, DESCRIPTOR_INTS } from '../addon/batch-store.js'
 import type { BatchStore } from '../addon/batch-store.js'
 import type { ProducerSettings, SendOptions } from '../common/settings.js'
 import type { PartitionQueue } from './partition-queue.js'
@@ -21,6 +21,10 @@ import type { TopicInfo } from './topic-info.js'
 
 /** Brokers close the connection, without a word, on a request above 100 MiB. */
 const MAX_BATCH_BYTES = 64 * 1024 * 1024
+/** The scratch that one huge call has grown beyond this many records is not kept. */
+const MAX_KEPT_SCRATCH = 65_536
+/** V8 folds a constant of this module into the code, and loads an imported one each time (benchmark `single`). */
+const [RECORD_INTS, TARGET, RECORD_OVERHEAD_BYTES] = [DESCRIPTOR_INTS, BATCH, MAX_RECORD_OVERHEAD_BYTES]
 
 /** A call, as far as appending needs to know one. */
 export interface Call {
@@ -28,12 +32,6 @@ export interface Call {
   readonly heldBytes: number
   /** A new, empty entry, after all that the call has. */
   addLastEntry(last: BatchEntry | null): BatchEntry
-}
-
-/** The next `count` records of a call are for this topic. */
-export interface TopicRecords {
-  readonly info: TopicInfo | null
-  readonly count: number
 }
 
 export interface AppenderOptions {
@@ -51,6 +49,10 @@ export class Appender {
   /** Scratch, of which the first `#queueCount` are the present call's: topics as given, partitions ascending. */
   readonly #queues: PartitionQueue[] = []
   #queueCount = 0
+  /** Where the present topic's queues begin. */
+  #topicStart = 0
+  /** By the record's index in the call. */
+  readonly #queueOfRecord: PartitionQueue[] = []
   #callNumber = 0
   /** Some brokers refuse a whole batch over a negative timestamp, with an error that does not say so. */
   #needsOwnBatches = false
@@ -63,20 +65,37 @@ export class Appender {
     this.#maxBatchBytes = Math.min(maxRequestSize ?? Infinity, bufferMemory, MAX_BATCH_BYTES)
   }
 
+  /** Begins a call. Each of its records is then noted, topic by topic, and the call appended. */
+  begin(): void {
+    this.#callNumber = (this.#callNumber + 1) & 0x3fffffff || 1
+    this.#queueCount = this.#topicStart = 0
+    this.#needsOwnBatches = false
+  }
+
+  /** The call's record with this index is for that queue. */
+  note(index: number, queue: PartitionQueue, bodyBytes: number, timestampMs: number): void {
+    if (queue.callNumber !== this.#callNumber) {
+      queue.callNumber = this.#callNumber
+      queue.callBytes = 0
+      this.#queues[this.#queueCount++] = queue
+    }
+    queue.callBytes += bodyBytes + RECORD_OVERHEAD_BYTES
+    this.#queueOfRecord[index] = queue
+    if (timestampMs < 0) this.#needsOwnBatches = true
+  }
+
+  /** All of the call's records for this topic are noted. */
+  endTopic(info: TopicInfo): void {
+    if (this.#queueCount - this.#topicStart > 1) this.#sortQueues(info, this.#topicStart, this.#queueCount)
+    this.#topicStart = this.#queueCount
+  }
+
   /**
-   * Appends the slab's records from `from` on, whose partitions are chosen. Returns false, having done nothing, if
-   * memory is too full. If it throws, the records that did reach a batch are in the call's entries.
+   * Appends the noted records, which are the slab's from `from` on. Returns false, having done nothing, if memory is
+   * too full. If it throws, the records that did reach a batch are in the call's entries.
    */
-  append(
-    call: Call,
-    options: SendOptions,
-    topics: readonly TopicRecords[],
-    records: RecordBuffer,
-    from: number,
-    waitedSinceMs: number | null,
-  ): boolean {
+  append(call: Call, options: SendOptions, records: RecordBuffer, from: number, waitedSinceMs: number | null): boolean {
     const { memory } = this.#options
-    this.#findQueues(topics, records, from)
     const hadRoom = memory.hadRoomBefore(call.heldBytes)
     this.#isOverflow = !hadRoom && memory.isBufferFull
     // A call that has waited was admitted then, and only moves what it holds.
@@ -87,34 +106,9 @@ export class Appender {
       const batch = this.#batchFor(this.#queues[i], options, waitedSinceMs)
       batch.addEntry((entry = call.addLastEntry(entry)))
     }
-    this.#fill(topics, records, from, waitedSinceMs)
+    this.#fill(records, from, waitedSinceMs)
     if (this.#needsOwnBatches) for (let i = 0; i < this.#queueCount; i++) this.#queues[i].last?.close()
     return true
-  }
-
-  /** Notes each partition that the call has records for, and their size. */
-  #findQueues(topics: readonly TopicRecords[], records: RecordBuffer, from: number): void {
-    const queues = this.#queues
-    const callNumber = (this.#callNumber = (this.#callNumber % 0x3fffffff) + 1)
-    let queueCount = 0
-    let record = from
-    this.#needsOwnBatches = false
-    for (let at = 0; at < topics.length; at++) {
-      const info = topics[at].info as TopicInfo
-      const first = queueCount
-      for (const end = record + topics[at].count; record < end; record++) {
-        const queue = info.queue(records.field(record, BATCH))
-        if (queue.callNumber !== callNumber) {
-          queue.callNumber = callNumber
-          queue.callBytes = 0
-          queues[queueCount++] = queue
-        }
-        queue.callBytes += records.field(record, BODY_BYTES) + MAX_RECORD_OVERHEAD_BYTES
-        if (records.timestampOf(record) < 0) this.#needsOwnBatches = true
-      }
-      if (queueCount - first > 1) this.#sortQueues(info, first, queueCount)
-    }
-    this.#queueCount = queueCount
   }
 
   /** Where the call touches much of the topic, walking its partitions is cheaper than sorting (benchmark `bulk`). */
@@ -148,34 +142,32 @@ export class Appender {
   }
 
   /** Gives each record to the entry that its partition's last batch has for the call. */
-  #fill(topics: readonly TopicRecords[], records: RecordBuffer, from: number, waitedSinceMs: number | null): void {
-    const { descriptors } = records
-    const maxBytes = this.#maxBatchBytes - MAX_RECORD_OVERHEAD_BYTES
+  #fill(records: RecordBuffer, from: number, waitedSinceMs: number | null): void {
+    const { descriptors, count } = records
+    const maxBytes = this.#maxBatchBytes - RECORD_OVERHEAD_BYTES
     let record = from
     records.keep()
     try {
-      for (let at = 0; at < topics.length; at++) {
-        const info = topics[at].info as TopicInfo
-        for (const end = record + topics[at].count; record < end; record++) {
-          const queue = info.queue(records.field(record, BATCH))
-          const bodyBytes = records.field(record, BODY_BYTES)
-          let batch = queue.last as ProducerBatch
-          let entry = batch.entries[batch.entries.length - 1]
-          if (entry.count > 0 && batch.sizeBytes + bodyBytes > maxBytes) {
-            batch = this.#open(queue, batch.options, queue.callBytes, waitedSinceMs)
-            batch.addEntry((entry = entry.addNextEntry()))
-          }
-          batch.addRecord(bodyBytes, records.timestampOf(record))
-          entry.count++
-          descriptors[record * DESCRIPTOR_INTS + BATCH] = batch.handle
-          queue.callBytes -= bodyBytes + MAX_RECORD_OVERHEAD_BYTES
+      for (; record < count; record++) {
+        const queue = this.#queueOfRecord[record - from]
+        const bodyBytes = records.bodyBytesOf(record)
+        let batch = queue.last as ProducerBatch
+        let entry = batch.entries[batch.entries.length - 1]
+        if (batch.sizeBytes + bodyBytes > maxBytes && entry.count > 0) {
+          batch = this.#open(queue, batch.options, queue.callBytes, waitedSinceMs)
+          batch.addEntry((entry = entry.addNextEntry()))
         }
+        batch.addRecord(bodyBytes, records.timestampOf(record))
+        entry.count++
+        descriptors[record * RECORD_INTS + TARGET] = batch.handle
+        queue.callBytes -= bodyBytes + RECORD_OVERHEAD_BYTES
       }
     } finally {
       // After a throw the rest still hold their partition, which wire-core would take for a batch's handle. The throw
       // may be a stack overflow, so this calls nothing.
-      for (; record < records.count; record++) descriptors[record * DESCRIPTOR_INTS + BATCH] = UNASSIGNED
+      for (; record < count; record++) descriptors[record * RECORD_INTS + TARGET] = UNASSIGNED
     }
+    if (this.#queueOfRecord.length > MAX_KEPT_SCRATCH) this.#queueOfRecord.length = 0
   }
 
   #batchFor(queue: PartitionQueue, options: SendOptions, waitedSinceMs: number | null): ProducerBatch {

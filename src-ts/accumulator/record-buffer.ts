@@ -2,19 +2,13 @@
  * Records on their way to wire-core, their bytes written once and described by integers, so that one
  * crossing carries many. Writing a message here is also what captures it: nothing of the caller's is read afterwards.
  */
-import {
-  BATCH,
-  BODY_BYTES,
-  DESCRIPTOR_INTS,
-  HEADER_COUNT,
-  KEY_LENGTH,
-  START,
-  TIMESTAMP,
-  VALUE_LENGTH,
-} from '../addon/batch-store.js'
+import * as layout from '../addon/batch-store.js'
 import { bytesOf, invalidData, varintBytes } from '../common/bytes.js'
 import { headerPairsOf, invalidHeader, isPlainHeaders } from '../common/headers.js'
 import { headerNameAt } from './header-names.js'
+
+/** V8 folds a constant of this module into the code, and loads an imported one each time (benchmark `single`). */
+const { BATCH, BODY_BYTES, DESCRIPTOR_INTS, HEADER_COUNT, KEY_LENGTH, START, TIMESTAMP, VALUE_LENGTH } = layout
 
 /** `write` without its argument parsing. Node, Bun and Deno all have it. */
 type TextBuffer = Buffer & { utf8Write(text: string, offset: number, maxBytes: number): number }
@@ -86,8 +80,27 @@ export class RecordBuffer {
     this.#timestamps[this.count++ * DESCRIPTOR_DOUBLES + TIMESTAMP] = timestampMs
   }
 
-  field(record: number, field: number): number {
-    return this.descriptors[record * DESCRIPTOR_INTS + field]
+  /** The record's partition until it is appended, and its batch's handle after that. */
+  targetOf(record: number): number {
+    return this.descriptors[record * DESCRIPTOR_INTS + BATCH]
+  }
+
+  /** Where the record's key begins in `bytes`. */
+  startOf(record: number): number {
+    return this.descriptors[record * DESCRIPTOR_INTS + START]
+  }
+
+  /** -1 for null, as is the value's. */
+  keyLengthOf(record: number): number {
+    return this.descriptors[record * DESCRIPTOR_INTS + KEY_LENGTH]
+  }
+
+  valueLengthOf(record: number): number {
+    return this.descriptors[record * DESCRIPTOR_INTS + VALUE_LENGTH]
+  }
+
+  bodyBytesOf(record: number): number {
+    return this.descriptors[record * DESCRIPTOR_INTS + BODY_BYTES]
   }
 
   setTarget(record: number, partitionOrHandle: number): void {
@@ -99,26 +112,27 @@ export class RecordBuffer {
   }
 
   copyOfKey(record: number): Buffer | null {
-    return this.#copy(this.field(record, START), this.field(record, KEY_LENGTH))
+    return this.#copy(this.startOf(record), this.keyLengthOf(record))
   }
 
   copyOfValue(record: number): Buffer | null {
-    const start = this.field(record, START) + Math.max(this.field(record, KEY_LENGTH), 0)
-    return this.#copy(start, this.field(record, VALUE_LENGTH))
+    const start = this.startOf(record) + Math.max(this.keyLengthOf(record), 0)
+    return this.#copy(start, this.valueLengthOf(record))
   }
 
   /** Copies of all that a record holds. */
   read(record: number): StoredFields {
     const [key, value] = [this.copyOfKey(record), this.copyOfValue(record)]
-    let at = this.field(record, START) + (key?.length ?? 0) + (value?.length ?? 0)
+    let at = this.startOf(record) + (key?.length ?? 0) + (value?.length ?? 0)
     const take = (): Buffer | null => {
       const bytes = this.#copy(at + 4, this.#view.getInt32(at, true))
       at += 4 + (bytes?.length ?? 0)
       return bytes
     }
     const headers: StoredFields['headers'] = []
-    while (headers.length < this.field(record, HEADER_COUNT)) headers.push([String(take()), take()])
-    const partition = this.field(record, BATCH)
+    while (headers.length < this.descriptors[record * DESCRIPTOR_INTS + HEADER_COUNT])
+      headers.push([String(take()), take()])
+    const partition = this.targetOf(record)
     return {
       key,
       value,
@@ -145,14 +159,14 @@ export class RecordBuffer {
 
   /** How many bytes `pack` writes for these records. */
   packedBytes(from: number, count: number): number {
-    const end = from + count === this.count ? this.sizeBytes : this.field(from + count, START)
-    return count * DESCRIPTOR_BYTES + end - this.field(from, START)
+    const end = from + count === this.count ? this.sizeBytes : this.startOf(from + count)
+    return count * DESCRIPTOR_BYTES + end - this.startOf(from)
   }
 
   /** Copies these records, descriptors first, to `target`, for a call that has to wait. */
   pack(from: number, count: number, target: Buffer, at: number): void {
     const describedBytes = count * DESCRIPTOR_BYTES
-    const start = this.field(from, START)
+    const start = this.startOf(from)
     target.set(new Uint8Array(this.descriptors.buffer, from * DESCRIPTOR_BYTES, describedBytes), at)
     this.bytes.copy(target, at + describedBytes, start, start + this.packedBytes(from, count) - describedBytes)
   }
@@ -164,7 +178,7 @@ export class RecordBuffer {
     this.#reserve(packed.length - describedBytes)
     if ((from + count) * DESCRIPTOR_INTS > this.descriptors.length) this.#growDescriptors(from + count)
     packed.copy(new Uint8Array(this.descriptors.buffer), from * DESCRIPTOR_BYTES, 0, describedBytes)
-    const shift = this.sizeBytes - this.field(from, START)
+    const shift = this.sizeBytes - this.startOf(from)
     for (; this.count < from + count; this.count++) this.descriptors[this.count * DESCRIPTOR_INTS + START] += shift
     this.sizeBytes += packed.copy(this.bytes, this.sizeBytes, describedBytes)
   }
@@ -172,7 +186,9 @@ export class RecordBuffer {
   #copy(start: number, length: number): Buffer | null {
     if (length === NULL_LENGTH) return null
     const copy = Buffer.allocUnsafe(length)
-    this.bytes.copy(copy, 0, start, start + length)
+    const { bytes } = this
+    if (length > SHORT_TEXT_LENGTH) bytes.copy(copy, 0, start, start + length)
+    else for (let i = 0; i < length; i++) copy[i] = bytes[start + i]
     return copy
   }
 

@@ -1,5 +1,4 @@
 /** One topic in one accumulator: its partitions' queues, and the state of its built-in partitioner. */
-import { BATCH, BODY_BYTES, KEY_LENGTH, START } from '../addon/batch-store.js'
 import type { TrackedTopic } from '../metadata/tracked-topic.js'
 import type { BuiltInPartitioner, TopicLoad } from '../partitioners/built-in.js'
 import { PartitionQueue, type QueueChanges, type QueuedTopic } from './partition-queue.js'
@@ -41,13 +40,13 @@ export class TopicInfo implements QueuedTopic, TopicLoad {
 
   /** The record's partition, which is chosen now, and only now, unless it has one. */
   partition(records: RecordBuffer, record: number): number {
-    let partition = records.field(record, BATCH)
+    let partition = records.targetOf(record)
     if (partition !== UNASSIGNED || this.#partitioner === null) return partition
     partition = this.#partitioner.choose(
       records.bytes,
-      records.field(record, START),
-      records.field(record, KEY_LENGTH),
-      records.field(record, BODY_BYTES),
+      records.startOf(record),
+      records.keyLengthOf(record),
+      records.bodyBytesOf(record),
     )
     records.setTarget(record, partition)
     return partition

@@ -6,7 +6,6 @@ import { AsyncResource } from 'node:async_hooks'
 import type { IHeaders, Interceptor, Logger, Receipt, SendFailure, SingleRecord } from '../../index.js'
 import { offsetOf } from '../accumulator/producer-batch.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
-import { KEY_LENGTH, VALUE_LENGTH } from '../addon/batch-store.js'
 import { messageOf } from '../common/errors.js'
 import { copyMessage } from '../common/message-copy.js'
 import type { Runtime } from '../common/runtime.js'
@@ -152,8 +151,8 @@ class AcknowledgementWatcher implements SendWatcher {
     for (let i = 0; i < this.#facts.length; i++) {
       const facts = this.#facts[i]
       facts.timestamp = records.timestampOf(from + i)
-      facts.serializedKeySize = records.field(from + i, KEY_LENGTH)
-      facts.serializedValueSize = records.field(from + i, VALUE_LENGTH)
+      facts.serializedKeySize = records.keyLengthOf(from + i)
+      facts.serializedValueSize = records.valueLengthOf(from + i)
     }
   }
 

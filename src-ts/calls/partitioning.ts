@@ -1,9 +1,9 @@
 /** Gives each record of a call its partition, once, and checks that the record can be sent there. */
 import type { Message, PartitionMetadata } from '../../index.js'
+import type { Appender } from '../accumulator/appender.js'
 import { LONE_RECORD_OVERHEAD_BYTES } from '../accumulator/producer-batch.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
 import type { TopicInfo } from '../accumulator/topic-info.js'
-import { BODY_BYTES } from '../addon/batch-store.js'
 import { finalFailure, refusal, type Failure } from '../common/failure.js'
 import type { ProducerSettings } from '../common/settings.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
@@ -22,6 +22,7 @@ export class Partitioning {
   readonly #settings: Settings
   readonly #metadata: ProducerMetadata
   readonly #maxRecordBytes: number
+  readonly #maxBodyBytes: number
   readonly #kafkajsViews = new WeakMap<TopicMetadata, PartitionMetadata[]>()
 
   constructor(settings: Settings, metadata: ProducerMetadata) {
@@ -29,22 +30,25 @@ export class Partitioning {
     this.#metadata = metadata
     this.isCustom = builtInOf(settings.partitioner) === null
     this.#maxRecordBytes = Math.min(settings.maxRequestSize ?? Infinity, settings.bufferMemory)
+    this.#maxBodyBytes = this.#maxRecordBytes - LONE_RECORD_OVERHEAD_BYTES
   }
 
   /**
-   * For records that lie in the buffer from `from` on, and whose topics have metadata. A partition that was chosen
+   * For records that lie in the buffer from `from` on, and whose topics have metadata. Each is noted in the appender. A partition that was chosen
    * before stays. It throws what a custom partitioner throws.
    */
   assign(
+    appender: Appender,
     send: PendingSend,
     topics: readonly TopicMessages[],
     records: RecordBuffer,
     from: number,
   ): 'ready' | 'lacks-partition' | Failure {
-    const maxBodyBytes = this.#maxRecordBytes - LONE_RECORD_OVERHEAD_BYTES
+    const maxBodyBytes = this.#maxBodyBytes
     let failure: Failure | null = null
     let lacksPartition = false
     let record = from
+    appender.begin()
     for (let at = 0; at < topics.length; at++) {
       const messages = topics[at]
       const { topic, start, count } = messages
@@ -57,11 +61,14 @@ export class Partitioning {
 
       for (; record < first + count; record++) {
         const partition = info.partition(records, record)
-        const bodyBytes = records.field(record, BODY_BYTES)
-        if (partition === IMPOSSIBLE_PARTITION) failure ??= impossiblePartition(topic)
-        else if (partition >= partitionCount) lacksPartition = true
+        const bodyBytes = records.bodyBytesOf(record)
+        if (partition < partitionCount)
+          appender.note(record - from, info.queue(partition), bodyBytes, records.timestampOf(record))
+        else if (partition === IMPOSSIBLE_PARTITION) failure ??= impossiblePartition(topic)
+        else lacksPartition = true
         if (bodyBytes > maxBodyBytes) failure ??= this.#tooLarge(topic, bodyBytes)
       }
+      appender.endTopic(info)
       // A lone record that goes straight into a batch is described by that batch.
       const isLone = count === 1 && topics.length === 1 && start === 0 && failure === null && !lacksPartition
       if (!wasChosen && !isLone) send.keepPartitions(messages, records, first)

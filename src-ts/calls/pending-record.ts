@@ -3,7 +3,6 @@ import { AsyncResource } from 'node:async_hooks'
 import type { Receipt, SendFailure } from '../../index.js'
 import { ENTRY_HEAP_BYTES, offsetOf, type Ack, type ProducerBatch } from '../accumulator/producer-batch.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
-import { KEY_LENGTH, VALUE_LENGTH } from '../addon/batch-store.js'
 import { PendingSend } from './pending-send.js'
 import type { WriteFailures } from './write-failures.js'
 
@@ -24,8 +23,8 @@ export class PendingRecord extends PendingSend {
 
   override staged(records: RecordBuffer, from: number): void {
     this.#timestampMs = records.timestampOf(from)
-    this.keyLength = records.field(from, KEY_LENGTH)
-    this.valueLength = records.field(from, VALUE_LENGTH)
+    this.keyLength = records.keyLengthOf(from)
+    this.valueLength = records.valueLengthOf(from)
     super.staged(records, from)
   }
 

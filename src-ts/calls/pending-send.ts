@@ -19,7 +19,6 @@ import {
   type ProducerBatch,
 } from '../accumulator/producer-batch.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
-import { BATCH } from '../addon/batch-store.js'
 import type { Failure } from '../common/failure.js'
 import type { Cohort, FailedSend, IncompleteSends } from './incomplete-sends.js'
 import { describeFailure, resultsOf, type Layout, type TopicSpan } from './results.js'
@@ -81,10 +80,6 @@ class FurtherEntry implements BatchEntry {
 
 type Resolve = (result: unknown) => void
 
-/** One executor for every promise spares each call a closure. */
-let lastResolve: Resolve | null = null
-const keepResolve = (resolve: Resolve): void => void (lastResolve = resolve)
-
 export class PendingSend implements BatchEntry, Call, FailedSend {
   batch: ProducerBatch | null = null
   index = 0
@@ -136,10 +131,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
 
   /** The caller's promise. Called once at most. */
   promise<Result>(): Promise<Result> {
-    const promise = new Promise<Result>(keepResolve as (resolve: (result: Result) => void) => void)
-    this.#resolve = lastResolve
-    lastResolve = null
-    return promise
+    return new Promise<Result>((resolve) => (this.#resolve = resolve as Resolve))
   }
 
   /** From now on a flush, a commit and a disconnect wait for the call. */
@@ -184,7 +176,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
   keepPartitions({ start, count }: TopicSpan, records: RecordBuffer, from: number): void {
     this.hold(EXTRA_HEAP_BYTES + count * PARTITION_HEAP_BYTES)
     const partitions = ((this.#extra ??= new Extra()).partitions ??= Array<number>(start + count))
-    for (let i = 0; i < count; i++) partitions[start + i] = records.field(from + i, BATCH)
+    for (let i = 0; i < count; i++) partitions[start + i] = records.targetOf(from + i)
   }
 
   addLastEntry(last: BatchEntry | null): BatchEntry {
@@ -208,7 +200,8 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
 
   /** Every record is in a batch, or none is to come. */
   placed(): void {
-    this.settle(null)
+    if (this.#openCount > 1) this.#openCount--
+    else this.settle(null)
   }
 
   settle(failure: Failure | null): void {

@@ -13,8 +13,23 @@ import { thrownFailure, type Failure } from '../common/failure.js'
 import type { Runtime } from '../common/runtime.js'
 import type { ProducerSettings, SendOptions } from '../common/settings.js'
 import { isSendTraced, type SendContext } from '../telemetry/channels.js'
-import * as check from './arguments.js'
-import type { CallOptions, TopicMessages, UserMessage } from './arguments.js'
+import {
+  NO_OPTIONS,
+  checkAcks,
+  checkMessagesArray,
+  checkSignal,
+  checkTimeoutMs,
+  checkTopic,
+  checkValues,
+  joinByTopic,
+  mergeOptions,
+  readOptions,
+  topicMessages,
+  topicsOfBatch,
+  type CallOptions,
+  type TopicMessages,
+  type UserMessage,
+} from './arguments.js'
 import type { Cancellations } from './cancellations.js'
 import { RESOLVED, type IncompleteSends } from './incomplete-sends.js'
 import type { Interceptors } from './interceptors.js'
@@ -122,8 +137,8 @@ export class SendPath implements Destination {
 
   /** Throws if one is invalid. */
   readOptions(given: CallOptions): SendOptions {
-    const options = check.readOptions(given, this.#defaults, this.#lastOptions)
-    if (options.acks !== -1) check.checkAcks(options.acks, this.#needsAllAcks)
+    const options = readOptions(given, this.#defaults, this.#lastOptions)
+    if (options.acks !== -1) checkAcks(options.acks, this.#needsAllAcks)
     if (options !== this.#lastOptions) this.#lastOptions = options
     return options
   }
@@ -138,11 +153,11 @@ export class SendPath implements Destination {
     waitedSinceMs: number | null,
   ): 'appended' | 'lacks-partition' | 'abandoned' | Failure {
     const { partitioning, appender, refuseForMemory } = this.#options
-    const verdict = partitioning.assign(send, topics, records, from)
+    const verdict = partitioning.assign(appender, send, topics, records, from)
     // A custom partitioner may have aborted the call's signal.
     if (!send.isOpen) return 'abandoned'
     if (verdict !== 'ready') return verdict
-    if (appender.append(send, options, topics, records, from, waitedSinceMs)) return 'appended'
+    if (appender.append(send, options, records, from, waitedSinceMs)) return 'appended'
     if (send.partitionOf(topics[0].start) === undefined) send.keepPartitions(topics[0], records, from)
     return refuseForMemory()
   }
@@ -154,14 +169,11 @@ export class SendPath implements Destination {
     // Before any hook runs, so that a commit or a flush made by a hook waits for this call.
     send.enter(this.incomplete)
     try {
-      const request: Request = first ?? check.NO_OPTIONS
+      const request: Request = first ?? NO_OPTIONS
       const isRecord = operation === 'produce' || operation === 'write'
-      if (operation === 'sendBatch') topics = check.topicsOfBatch(request)
-      else
-        topics = [
-          check.topicMessages(request.topic as string, isRecord ? [request] : (request.messages as UserMessage[])),
-        ]
-      const given = more === undefined || more === null ? request : check.mergeOptions(request, more)
+      if (operation === 'sendBatch') topics = topicsOfBatch(request)
+      else topics = [topicMessages(request.topic as string, isRecord ? [request] : (request.messages as UserMessage[]))]
+      const given = more === undefined || more === null ? request : mergeOptions(request, more)
       // A record's own fields may come from anywhere, and must not be able to turn off a hook that masks secrets.
       const isEncoded = more?.encoded === true || (!isRecord && request.encoded === true)
       if (!isSendTraced()) this.#send(send, topics, given, isEncoded)
@@ -193,9 +205,9 @@ export class SendPath implements Destination {
     let isWatched = false
     try {
       const options = this.#check(topics, given)
-      const signal = check.checkSignal(given.signal)
-      const timeoutMs = check.checkTimeoutMs(given.timeoutMs)
-      topics = check.joinByTopic(topics)
+      const signal = checkSignal(given.signal)
+      const timeoutMs = checkTimeoutMs(given.timeoutMs)
+      topics = joinByTopic(topics)
       if (interceptors !== null) {
         if (!isEncoded) topics = interceptors.onSend(topics)
         interceptors.watch(send, topics)
@@ -208,7 +220,7 @@ export class SendPath implements Destination {
       if (signal !== null && send.isOpen) cancellations.addSignal(send, signal)
       if (timeoutMs !== null && send.isOpen) cancellations.addTimeout(send, timeoutMs, wallMs)
     } catch (error) {
-      topics = check.joinByTopic(topics)
+      topics = joinByTopic(topics)
       if (!isWatched) interceptors?.watch(send, topics)
       failWithThrown(send, topics, error)
     }
@@ -218,11 +230,11 @@ export class SendPath implements Destination {
   #check(topics: TopicMessages[], given: CallOptions): SendOptions {
     const gate = this.#gate
     if (gate.isTransactional) gate.checkOpen()
-    for (let at = 0; at < topics.length; at++) check.checkTopic(topics[at].topic)
+    for (let at = 0; at < topics.length; at++) checkTopic(topics[at].topic)
     const options = this.readOptions(given)
-    for (let at = 0; at < topics.length; at++) check.checkMessagesArray(topics[at])
+    for (let at = 0; at < topics.length; at++) checkMessagesArray(topics[at])
     if (!gate.isOpen) {
-      check.checkValues(topics)
+      checkValues(topics)
       gate.checkOpen()
     }
     return options
@@ -266,7 +278,7 @@ function failWith(send: PendingSend, topics: TopicMessages[], failure: Failure):
 /** A throw can leave entries that no batch will ever settle, so a call that has any does not wait for them. */
 function failWithThrown(send: PendingSend, topics: TopicMessages[], thrown: unknown): void {
   if (!send.isOpen) return
-  if (send.batch === null) return failWith(send, check.joinByTopic(topics), thrownFailure(thrown))
+  if (send.batch === null) return failWith(send, joinByTopic(topics), thrownFailure(thrown))
   send.describe(spansOf(topics))
   send.abandon(thrownFailure(thrown))
 }
