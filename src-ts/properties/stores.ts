@@ -2,7 +2,7 @@
  * Opens JKS and PKCS12 stores. Node reads no JKS and no RC2, and would trust every authority in a PKCS12 key store, so it
  * gets only the PEM that is taken out here. The libraries are loaded when a store is met.
  */
-import { createPrivateKey, X509Certificate } from 'node:crypto'
+import { createHash, createPrivateKey, X509Certificate } from 'node:crypto'
 import type * as Forge from 'node-forge'
 
 export interface Store {
@@ -13,6 +13,7 @@ export interface Store {
   trusted: X509Certificate[]
 }
 
+const SHA1_BYTES = 20
 const JKS_MAGIC = 'feedfeed'
 /** A DER sequence that begins with version 3. A certificate begins with another sequence, and a key with 0 or 1. */
 const PKCS12_START = /^30(?:[0-7].|80|81..|82.{4}|83.{6})020103/
@@ -29,15 +30,39 @@ export function storeType(bytes: Buffer): 'JKS' | 'PKCS12' | undefined {
 
 /** Without a password the certificates are read unchecked, as Java reads its `cacerts`. */
 function openJks(bytes: Buffer, password: string): Store {
-  const jks = require('jks-js') as typeof import('jks-js')
+  // The package's entry point also loads an RSA library, which bundlers warn of and which reads no Ed25519 key.
+  const Parser = require('jks-js/lib/keystore/JavaKeyStoreParser.js') as new (
+    bytes: Buffer,
+    password: string,
+  ) => { parse(): ReturnType<typeof import('jks-js').parseJks> }
   const store: Store = { keys: [], certificates: [], trusted: [] }
-  for (const entry of jks.parseJks(bytes, password)) {
+  for (const entry of new Parser(bytes, password).parse()) {
     const chain = ('chain' in entry ? entry.chain : [entry.cert]).map(({ value }) => new X509Certificate(value))
-    if ('chain' in entry) store.keys.push((keyPassword) => jks.decrypt(entry.protectedPrivateKey, keyPassword))
+    if ('chain' in entry) store.keys.push((keyPassword) => unprotectJksKey(entry.protectedPrivateKey, keyPassword))
     store.certificates.push(...chain)
     store.trusted.push(...chain.slice(0, 1))
   }
   return store
+}
+
+/** JKS stores a salt, the PKCS8 key masked by a chain of SHA-1 digests of the password, and a digest to check it by. */
+function unprotectJksKey(protectedKey: Buffer, password: string): string {
+  const { asn1 } = require('node-forge') as typeof Forge
+  const [, content] = asn1.fromDer(protectedKey.toString('latin1')).value as Forge.asn1.Asn1[]
+  const bytes = Buffer.from(content.value as string, 'latin1')
+  const secret = Buffer.from(password, 'utf16le').swap16()
+  const digestOf = (data: Uint8Array): Buffer => createHash('sha1').update(secret).update(data).digest()
+  let mask: Buffer = bytes.subarray(0, SHA1_BYTES)
+  const key = bytes.subarray(SHA1_BYTES, -SHA1_BYTES).map((byte, at) => {
+    if (at % SHA1_BYTES === 0) mask = digestOf(mask)
+    return byte ^ mask[at % SHA1_BYTES]
+  })
+  if (!digestOf(key).equals(bytes.subarray(-SHA1_BYTES))) throw new Error('Cannot recover key')
+  return pemOf(Buffer.from(key))
+}
+
+function pemOf(key: Buffer): string {
+  return createPrivateKey({ key, format: 'der', type: 'pkcs8' }).export({ format: 'pem', type: 'pkcs8' }) as string
 }
 
 /** node-forge takes RSA certificates apart, and would put some together with another algorithm than the signed one. */
@@ -50,8 +75,7 @@ function certificateIn({ asn1, pki }: typeof Forge, bag: Forge.pkcs12.Bag): X509
 
 function keyIn({ asn1, pki }: typeof Forge, bag: Forge.pkcs12.Bag): string {
   if (bag.key) return pki.privateKeyToPem(bag.key)
-  const key = Buffer.from(asn1.toDer(bag.asn1).getBytes(), 'latin1')
-  return createPrivateKey({ key, format: 'der', type: 'pkcs8' }).export({ format: 'pem', type: 'pkcs8' }) as string
+  return pemOf(Buffer.from(asn1.toDer(bag.asn1).getBytes(), 'latin1'))
 }
 
 function openPkcs12(bytes: Buffer, password: string): Store {
