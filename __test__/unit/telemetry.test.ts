@@ -1,9 +1,10 @@
 import test from 'ava'
 import { tracingChannel } from 'node:diagnostics_channel'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { isSendTraced, traceSend } from '../../src-ts/telemetry/channels.js'
+import { isSendTraced } from '../../src-ts/telemetry/channels.js'
 import { PRODUCER_EVENTS } from '../../src-ts/telemetry/events.js'
 import { Telemetry } from '../../src-ts/telemetry/telemetry.js'
+import { simulate } from '../support/simulate.js'
 
 const broker = (nodeId, state, inFlight = 0) => ({ nodeId, host: 'kafka', port: 9092, state, inFlight })
 const request = (fields = {}) => ({
@@ -239,13 +240,12 @@ test.serial('a send is traced once someone subscribes, and keeps its result or e
   t.false(isSendTraced())
   const seen = follow(t, 'kafkawire:send')
   t.true(isSendTraced())
-  const error = new Error('refused')
-  t.is(await traceSend({}, async () => 'receipt'), 'receipt')
-  await t.throwsAsync(
-    traceSend({}, () => Promise.reject(error)),
-    { is: error },
-  )
+  const { run, send, failure } = await simulate(t)
+  const result = await run(send('a'))
+  const error = await failure(send(42))
   t.is(seen.map(({ step }) => step).join(), 'start,end,asyncStart,asyncEnd,start,end,error,asyncStart,asyncEnd')
+  t.deepEqual(seen[3].context.result, result)
+  t.is(seen[6].context.error, error)
 })
 
 test.serial(

@@ -8,6 +8,8 @@ import { SteadyClock } from './steady-clock.js'
 export interface Scheduled {
   /** Returns when there is next work to do; Infinity for none. */
   poll(nowMs: number): number
+  /** Whether a poll could find nothing to do that cannot wait for the next heartbeat. */
+  isIdle?(): boolean
   /** A time to poll at even with no work under way. */
   idleDeadlineMs(): number
   /** Something threw that never should. */
@@ -46,6 +48,11 @@ export class Scheduler {
     this.#runtime.defer(this.#poll)
     // Last, since a caller whose stack runs out above must not leave the producer waiting for a poll that never comes.
     this.#isPollDue = true
+  }
+
+  /** For news that mostly leaves nothing to do, such as the reply to a service's only request (benchmark `service`). */
+  wakeUnlessIdle(): void {
+    if (!this.#isPollDue && (this.#timerAtMs > this.nowMs() + HEARTBEAT_MS || !this.#scheduled.isIdle?.())) this.wake()
   }
 
   /** For the few waits that are not a record's. Returns the function that cancels it. Stopping rings it early. */

@@ -136,6 +136,7 @@ export class Connection implements Channel {
       address: this.address,
       onProgress: (answered: RequestInfo | null, durationMs: number) => {
         this.#idle.restart()
+        if (this.#phase === 'draining') options.wake()
         if (answered?.apiKey === Produce.key) endpoint.droppedWatch.produceAnswered(durationMs)
         if (answered) shared.stepDown.answered(answered)
         if (!answered || !this.#usedSinceReady || this.#hasWorked) return

@@ -12,6 +12,8 @@ export interface BrokerAddress {
 
 /** No method is called from inside `send`. Exactly one of `onResponse` and `onFailure` is called, once. */
 export interface RequestHandler<Response> {
+  /** The request is sent from within a poll, and its handler asks for another if the reply calls for one. */
+  readonly wakesByItself?: boolean
   /** Null for a request that expects no reply: a live socket has taken all of its bytes. */
   onResponse(response: Response | null): void
   /** The connection was lost or closed, or the request timed out. The broker may have acted on it, or may yet. */

@@ -114,7 +114,7 @@ export class Pipeline {
     this.#transport.write(chunks, pending)
     observer.requestSent(info)
     // The connection had no deadline, and now it has one.
-    if (this.inFlight === 1) this.#options.wake()
+    if (this.inFlight === 1 && !handler.wakesByItself) this.#options.wake()
   }
 
   receive(chunk: Buffer): void {
@@ -214,7 +214,7 @@ export class Pipeline {
     this.#owner.onProgress(response === null ? null : pending.info, nowMs - pending.sentAtMs)
     this.#options.observer.requestCompleted(pending.info, responseBytes, nowMs - pending.sentAtMs, throttleMs)
     pending.handler.onResponse(response)
-    this.#options.wake()
+    if (!pending.handler.wakesByItself) this.#options.wake()
   }
 
   /** The broker reads nothing meanwhile, so the requests in flight get that much longer. */

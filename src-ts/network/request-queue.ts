@@ -54,6 +54,10 @@ export class RequestQueue {
     this.#scheduler = scheduler
   }
 
+  get hasUnsent(): boolean {
+    return this.#unsent.size > 0
+  }
+
   get isClusterLost(): boolean {
     return this.#network.brokerStates().every(({ state }) => state === 'unreachable')
   }

@@ -32,6 +32,10 @@ export class Room {
     return this.#memory.hasRoom && this.#waiting.hasRoom
   }
 
+  get hasWaiters(): boolean {
+    return this.#waiters.size > 0
+  }
+
   /** Whether the writer may go on. */
   admits(write: PendingWrite): boolean {
     const mayGoOn = write.failure?.reason !== 'buffer-full' && (this.hasRoom || this.#takeAllowance(write))

@@ -62,6 +62,7 @@ export class Session implements Gate {
   constructor(options: SessionOptions) {
     const scheduler = new Scheduler(options.runtime, {
       poll: (nowMs) => this.#poll(nowMs),
+      isIdle: () => this.#isIdle(),
       idleDeadlineMs: () => parts.network.idleDeadlineMs(),
       crash: (error) => this.#crash(error),
     })
@@ -248,6 +249,13 @@ export class Session implements Gate {
     this.#announceCluster()
     this.#options.telemetry.checkHealth()
     return Math.min(nextAtMs, updater.poll(nowMs), network.poll(nowMs))
+  }
+
+  #isIdle(): boolean {
+    const { plain, transactional, requests } = this.#parts
+    const hasWork = plain.sender.accumulator.active.size > 0 || transactional?.manager.current?.isOver === false
+    const isAwaited = requests.hasUnsent || this.room.hasWaiters || this.#stallWatch.isStalled
+    return !hasWork && !isAwaited && !this.#options.telemetry.isHeard('producer.health')
   }
 
   #pollSenders(nowMs: number, isUrgent: boolean): number {

@@ -20,6 +20,7 @@ import type { PacedRequest } from './pacer.js'
 const FIRST_VERSION_WITH_TOPIC_IDS = 13
 
 interface TopicData {
+  readonly queued: QueuedTopic
   readonly name: string
   readonly topicId: string
   readonly partitionData: { index: number; records: Buffer; batch: ProducerBatch }[]
@@ -43,6 +44,7 @@ export function produceVersion(channel: Channel, maxVersion: number, batches: re
 }
 
 export class ProduceRequest implements RequestHandler<ProduceResponse> {
+  readonly wakesByItself = true
   readonly #options: ProduceRequestOptions
   readonly #channel: Channel
   readonly #version: number
@@ -60,14 +62,15 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     this.#channel = channel
     this.#version = version
     this.#batches = batches
-    const byTopic = new Map<QueuedTopic, TopicData>()
+    let byTopic: Map<QueuedTopic, TopicData> | null = null
+    let data: TopicData | undefined
     for (const batch of batches) {
       const { topic, partition } = batch.queue
-      let data = byTopic.get(topic)
-      if (data === undefined) {
-        data = { name: topic.tracked.name, topicId: topic.tracked.metadata?.id ?? ZERO_UUID, partitionData: [] }
-        byTopic.set(topic, data)
-        this.#topics.push(data)
+      if (data?.queued !== topic) {
+        // Most requests are for one topic, and need no map.
+        if (data !== undefined) byTopic ??= new Map([[data.queued, data]])
+        data = byTopic?.get(topic) ?? this.#addTopic(topic)
+        byTopic?.set(topic, data)
       }
       data.partitionData.push({ index: partition, records: batch.bytes as Buffer, batch })
       this.#sizeBytes += batch.wireBytes
@@ -120,6 +123,13 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     })
   }
 
+  #addTopic(queued: QueuedTopic): TopicData {
+    const { name, metadata } = queued.tracked
+    const data = { queued, name, topicId: metadata?.id ?? ZERO_UUID, partitionData: [] }
+    this.#topics.push(data)
+    return data
+  }
+
   #end(response: ProduceResponse | null, complete: (nowMs: number) => void): void {
     const { scheduler, accumulator, inFlight } = this.#options
     scheduler.guard(() => {
@@ -130,7 +140,8 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
       complete(nowMs)
       accumulator.report()
     })
-    scheduler.wake()
+    if (response === null) scheduler.wake()
+    else scheduler.wakeUnlessIdle()
   }
 
   #complete({ responses, nodeEndpoints }: ProduceResponse, nowMs: number): void {
@@ -138,13 +149,18 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     const { nodeId, address } = this.#channel
     const realMs = runtime.monotonicMs()
     const key = this.#version >= FIRST_VERSION_WITH_TOPIC_IDS ? 'topicId' : 'name'
-    const results = resultsByTopic(responses, key)
-    for (const topic of this.#topics) {
-      const byPartition = results.get(topic[key])
+    let results: ReturnType<typeof resultsByTopic> | null = null
+    for (let at = 0; at < this.#topics.length; at++) {
+      const topic = this.#topics[at]
+      // A reply in the order of its request is read by position. Kafka keeps that order only for a few partitions.
+      const inOrder = responses[at]?.[key] === topic[key] ? responses[at].partitionResponses : []
+      let position = 0
       let hints: LeaderHint[] | null = null
       for (const { index: partition, batch } of topic.partitionData) {
+        let result: PartitionResult | undefined = inOrder[position++]
+        if (result?.index !== partition)
+          result = (results ??= resultsByTopic(responses, key)).get(topic[key])?.get(partition)
         if (!batch.endAttempt()) continue
-        const result = byPartition?.get(partition)
         if (result === undefined) {
           completer.unanswered(batch, new KafkaJSError(`The reply of ${address} says nothing of ${batch.queue}`), nowMs)
         } else if (isWritten(batch, result)) {
@@ -159,8 +175,7 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
         }
       }
       if (hints === null) continue
-      for (const leader of metadata.hint(topic.partitionData[0].batch.queue.topic.tracked, hints))
-        network.addBroker(leader)
+      for (const leader of metadata.hint(topic.queued.tracked, hints)) network.addBroker(leader)
     }
   }
 }

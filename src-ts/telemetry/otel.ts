@@ -53,6 +53,10 @@ function endSpan(span: otel.Span, result: MessageResult | undefined, broker: Bro
   span.end()
 }
 
+function logHookError(error: unknown): void {
+  otel.diag.error(`${SCOPE}: "producerHook" threw`, error)
+}
+
 /** Node rethrows a subscriber's error as an uncaught exception. */
 function guarded<Argument>(work: (argument: Argument) => void): (argument: unknown) => void {
   return (argument) => {
@@ -127,9 +131,10 @@ class Instrumentation {
       if (value === null) span.setAttribute('messaging.kafka.message.tombstone', true)
     }
     try {
-      this.#hook?.(span, { topic, message })
+      const returned: unknown = this.#hook?.(span, { topic, message })
+      if (returned instanceof Promise) returned.catch(logHookError)
     } catch (error) {
-      otel.diag.error(`${SCOPE}: "producerHook" threw`, error)
+      logHookError(error)
     }
     if (carrier === null) return message
     otel.propagation.inject(otel.trace.setSpan(parent, span), carrier.headers)
