@@ -121,13 +121,14 @@ test.cold('connect() says what else it waited for: Metadata, a login or the brok
     client: { sasl: { mechanism: 'oauthbearer', oauthBearerProvider: never } },
   }
   for (const [options, words] of [
-    [{}, /broker-1.invalid:9092 has not answered Metadata/],
+    [{}, /Request Metadata.* timed out.*broker-1.invalid:9092/],
     [withToken, /broker-1.invalid:9092 was reached, but SASL did not finish/],
-    [{ client: { brokers: never } }, /The "brokers" function has not answered/],
+    [{ client: { brokers: never } }, /"config.brokers" did not answer in time/],
   ]) {
-    const { cluster, producer, failure } = await simulate(t, { ...options, maxBlockMs: 5000, connected: false })
+    const { cluster, producer, failure } = await simulate(t, { ...options, connected: false })
     cluster.intercept('Metadata', (exchange) => exchange.drop(), ALWAYS)
-    t.regex((await failure(producer.connect())).message, words)
+    const { message, cause } = await failure(producer.connect())
+    t.regex(`${message} ${cause.broker}`, words)
   }
 })
 
