@@ -1,6 +1,6 @@
 /** `kafkawire/spool`: a queue on disk in front of a producer, so that records outlive an outage and a restart. */
 import type { WireProducer } from './producer.js'
-import type { Bytes, SingleRecord } from './records.js'
+import type { Bytes, EncodedRecord, OutgoingMessage } from './records.js'
 
 export interface SpoolOptions {
   /** The file, on a local disk. It is made if it is missing; its folder is not. */
@@ -23,15 +23,9 @@ export interface SpoolStatus {
   stuck: { topic: string | null; error: string }[]
 }
 
-export interface SetAsideRecord {
+export interface SetAsideRecord extends EncodedRecord {
   /** What `add` resolved with. */
   id: string
-  topic: string
-  key: Buffer | null
-  value: Buffer | null
-  headers: [name: string, value: Buffer | null][]
-  partition: number | null
-  timestamp: number
   /** `type` is Kafka's name for the error, such as `MESSAGE_TOO_LARGE`, or else the failure's `reason` or class. */
   error: { type: string; message: string }
 }
@@ -39,7 +33,7 @@ export interface SetAsideRecord {
 /** What `openSpool` resolves with. No method uses `this`. */
 export interface Spool<K = Bytes, V = Bytes> {
   /** Runs the producer's `onSend` hooks and serializers, and resolves with the record's id once it is synced to disk. */
-  add(record: SingleRecord<K, V>): Promise<string>
+  add(record: OutgoingMessage<K, V> & { topic: string }): Promise<string>
   /** Resolves when everything added before the call is in Kafka or set aside. The signal only ends the wait. */
   drained(options?: { signal?: AbortSignal }): Promise<void>
   status(): SpoolStatus

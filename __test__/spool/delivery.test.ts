@@ -10,6 +10,7 @@ import { addAll, MODES, numbers, setUp, test } from './support.js'
 
 const NOT_ENOUGH_REPLICAS = 19
 const TOPIC_AUTHORIZATION_FAILED = 29
+const INVALID_RECORD = 87
 
 async function createTopic({ brokers }, topic, configs = {}) {
   const admin = new Kafka({ brokers, logLevel: logLevel.NOTHING, connectionTimeout: 10_000 }).admin()
@@ -267,6 +268,16 @@ test('a refusal that a permission can cure sets nothing aside, and is logged onc
   await spool.drained()
   t.deepEqual(values(), ['a', 'b'])
   t.is(logs.filter(({ log }) => /cannot deliver/.test(log.message)).length, 1)
+})
+
+test('a refusal that follows an attempt in doubt is no proof against a record, which is sent again', async (t) => {
+  const { cluster, open, values } = await setUp(t)
+  const { spool } = await open()
+  cluster.drop('Produce')
+  cluster.fail('Produce', INVALID_RECORD)
+  await addAll(spool, ['a'])
+  await spool.drained()
+  t.deepEqual(values(), ['a'])
 })
 
 test('a record that was set aside can be retried under its id, or discarded', async (t) => {

@@ -198,7 +198,7 @@ test('at maxBytes add rejects and older records are kept, and draining gives the
   await t.notThrowsAsync(addAll(spool, ['x'.repeat(10_000)]))
 })
 
-const FULL_DISK = 'on a full disk add rejects, whoever filled it, and the spool still drains'
+const FULL_DISK = 'on a full disk add rejects, whoever filled it, and a spool that filled it still drains'
 
 if (spawnSync('unshare', ['--mount', 'true']).status !== 0) ava.skip(`${FULL_DISK} (needs to mount a tmpfs)`, () => {})
 else {

@@ -1,10 +1,10 @@
 /**
  * Sends records in transactions, each of which also commits the spool's position, as an offset of a group of its own.
  *
- * Before it asks for a commit, it syncs a "doubt" to the file: the last record of the transaction, and a random token that
- * is the offset's metadata. The commit that removes the records also removes the doubt. So a doubt that is still there,
- * after a crash or a lost reply, has one question for Kafka: is the group's offset the one with this token? A position
- * that another file left, or an older copy of this one, can therefore never make the spool drop a record.
+ * Before it asks for a commit, it syncs a "doubt" to the file: the transaction's last record, and a random token that
+ * is the offset's metadata. The file's commit that removes the records also removes the doubt. So a doubt that is still
+ * there, after a crash or a lost reply, has one question for Kafka: is the group's offset the one with this token? A
+ * position that another file left, or an older copy of this one, can therefore never make the spool drop a record.
  */
 import { randomUUID } from 'node:crypto'
 import type { WireTransaction } from '../../index.js'

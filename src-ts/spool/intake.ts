@@ -1,8 +1,9 @@
 /** Takes `add` calls to the disk in the order in which they were made, many to a commit. */
 import { randomUUID } from 'node:crypto'
+import type { EncodedRecord } from '../../index.js'
 import { realTimers } from '../common/real-timers.js'
 import { SpoolError } from './errors.js'
-import { recordBytes, writeRecord, type Encoded } from './record.js'
+import { recordBytes, writeRecord } from './record.js'
 import type { Store } from './store.js'
 
 /** A larger record has a commit to itself. */
@@ -15,7 +16,7 @@ const MIN_HALF = 128
 
 interface Add {
   /** Null until the serializers have answered. */
-  record: Encoded | null
+  record: EncodedRecord | null
   isRejected: boolean
   enteredAtMs: number
   id: string
@@ -60,7 +61,7 @@ export class Intake {
   }
 
   /** Takes its place in line before `encode` runs, since a hook may itself call `add` or `close`. */
-  add(encode: () => Promise<Encoded>): Promise<string> {
+  add(encode: () => Promise<EncodedRecord>): Promise<string> {
     return new Promise((resolve, reject) => {
       const add: Add = {
         record: null,
@@ -161,7 +162,7 @@ export class Intake {
       const bytes = Buffer.allocUnsafeSlow(sizeBytes)
       let at = 0
       const topics = adds.map((add) => {
-        const record = add.record as Encoded
+        const record = add.record as EncodedRecord
         at = writeRecord(bytes, at, (add.id = randomUUID()), record)
         add.record = add.next = null
         return record.topic

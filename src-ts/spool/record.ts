@@ -2,7 +2,7 @@
  * A record as bytes, in the file and between the threads. This layout is part of the file's format, which
  * docs/outages.md describes: a change to it needs a new format version.
  */
-import type { SetAsideRecord } from '../../types/spool.js'
+import type { EncodedRecord } from '../../index.js'
 
 export const SPOOL_ID_HEADER = 'kafkawire-spool-id'
 
@@ -13,9 +13,7 @@ const PARTITION_AT = TIMESTAMP_AT + 8
 const FIELDS_AT = PARTITION_AT + 4
 const NONE = -1
 
-export type Encoded = Omit<SetAsideRecord, 'id' | 'error'>
-
-export interface StoredRecord extends Encoded {
+export interface StoredRecord extends EncodedRecord {
   /** The record's number in the file. Within a topic, numbers rise in the order of `add`. */
   seq: number
   id: Buffer
@@ -23,7 +21,7 @@ export interface StoredRecord extends Encoded {
 
 const fieldBytes = (field: Buffer | null): number => LENGTH_BYTES + (field?.length ?? 0)
 
-export function recordBytes({ key, value, headers }: Encoded): number {
+export function recordBytes({ key, value, headers }: EncodedRecord): number {
   let sizeBytes = FIELDS_AT + fieldBytes(key) + fieldBytes(value)
   for (const [name, content] of headers) sizeBytes += LENGTH_BYTES + Buffer.byteLength(name) + fieldBytes(content)
   return sizeBytes
@@ -36,7 +34,7 @@ function writeField(target: Buffer, at: number, field: Buffer | null): number {
 }
 
 /** Writes `recordBytes(record)` bytes from `start` on, and returns where they end. */
-export function writeRecord(target: Buffer, start: number, id: string, record: Encoded): number {
+export function writeRecord(target: Buffer, start: number, id: string, record: EncodedRecord): number {
   target.write(id, start + LENGTH_BYTES, 'latin1')
   target.writeDoubleBE(record.timestamp, start + TIMESTAMP_AT)
   target.writeInt32BE(record.partition ?? NONE, start + PARTITION_AT)
@@ -69,7 +67,7 @@ export function readRecord(bytes: Buffer, seq: number, topic: string): StoredRec
   }
   const key = readField()
   const value = readField()
-  const headers: Encoded['headers'] = []
+  const headers: EncodedRecord['headers'] = []
   while (at < bytes.length) headers.push([String(readField()), readField()])
   const [timestamp, partition] = [bytes.readDoubleBE(TIMESTAMP_AT), bytes.readInt32BE(PARTITION_AT)]
   return {
@@ -84,7 +82,7 @@ export function readRecord(bytes: Buffer, seq: number, topic: string): StoredRec
   }
 }
 
-/** The message that Kafka gets. An id that came with the record, as with forwarded headers, belongs to another record. */
+/** The message for Kafka. An id that came with the record, as in forwarded headers, belongs to another record. */
 export function messageOf({ id, key, value, headers, partition, timestamp }: StoredRecord) {
   const sent = headers.filter(([name]) => name !== SPOOL_ID_HEADER)
   sent.push([SPOOL_ID_HEADER, id])

@@ -21,6 +21,8 @@ const LASTING: unknown[] = [
 export function refusalOf(error: unknown): Refusal | null {
   if (!isSendFailure(error) || error.results.length === 0) return null
   const { type, reason, cause } = error as { type?: string; reason?: string; cause?: { type?: string } }
+  // After an attempt in doubt, the producer cannot always tell whose record in a shared batch was refused.
+  if (error.outcome === 'unknown' && reason !== 'record-too-large') return null
   // After a timeout, the cause is merely the last thing that went wrong.
   const causeType = reason === undefined || reason === 'retries-exhausted' ? cause?.type : undefined
   const lasting = [type, reason, causeType].find((word) => LASTING.includes(word))

@@ -66,7 +66,7 @@ export class Runs {
     for (const run of runs) yield* this.#entriesOf(run).filter(({ seq }) => seq > afterSeq)
   }
 
-  /** Deletes, without reading them, the runs of which every record is in `wanted`, and takes their numbers out of it. */
+  /** Deletes, unread, the runs of which every record is in `wanted`, and takes their numbers out of `wanted`. */
   dropWhole(wanted: Set<number>): { topic: string; count: number; sizeBytes: number }[] {
     const select = this.#sql<Run & { sizeBytes: number }>(
       'SELECT seq, count, topic, length(body) AS sizeBytes FROM runs WHERE seq IN (SELECT value FROM json_each(?))',

@@ -55,7 +55,8 @@ export function explain(error: unknown, path: string): SpoolError {
   if (error instanceof SpoolError) return error
   const { errcode = 0, code } = error as { errcode?: number; code?: string }
   const primary = errcode & 0xff
-  if (primary === BUSY) {
+  // The latter: another spool made the file in the same moment.
+  if (primary === BUSY || code === 'EEXIST') {
     return new SpoolError('locked', `${path} is open in another process or spool. Give each spool its own "path"`)
   }
   if (primary === CORRUPT || primary === NOT_A_DATABASE) return damagedError(path, messageOf(error))

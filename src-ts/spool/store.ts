@@ -1,4 +1,4 @@
-/** The file as the user's thread sees it: each operation of worker.ts as a promise, and the totals of the last reply. */
+/** The file as the user's thread sees it: each operation of worker.ts as a promise, and the latest totals. */
 import { join } from 'node:path'
 import { Worker } from 'node:worker_threads'
 import type { Parcel, Operations, Reply, Request, Rows, Totals } from './contract.js'

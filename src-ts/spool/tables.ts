@@ -173,7 +173,7 @@ export class Tables implements Omit<Operations, 'open'> {
     return { seq: row.seq, topic: row.topic, bytes: checkedBody(this.#path, row) }
   }
 
-  /** With FULL the commit is on the disk when this returns. With NORMAL it outlives the process, but not a power cut. */
+  /** With FULL the commit is on the disk on return. With NORMAL it outlives the process, but not a power cut. */
   #commit<Result>(synchronous: 'FULL' | 'NORMAL', work: (counts: Counts) => Result): Result {
     const counts = { ...this.#counts }
     this.#database.exec(`PRAGMA synchronous = ${synchronous}; BEGIN`)

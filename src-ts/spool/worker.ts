@@ -1,4 +1,4 @@
-/** The thread that owns a spool's file. `node:sqlite` blocks its caller, and here that is never the user's event loop. */
+/** The thread that owns a spool's file. `node:sqlite` blocks its caller, which here is not the user's event loop. */
 import { parentPort, type MessagePort } from 'node:worker_threads'
 import type { Parcel, Opened, Reply, Request, Totals } from './contract.js'
 import { openFile } from './open-file.js'
