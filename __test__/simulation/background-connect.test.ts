@@ -45,6 +45,17 @@ test('a plain connect() meanwhile follows the retry policy, and its failure does
   await t.notThrowsAsync(run(send('a')))
 })
 
+test('the failure of a plain connect() that came first does not stop the attempts either', async (t) => {
+  const { cluster, producer, run, send, failure } = await simulate(t, { connected: false })
+  cluster.stopBroker(1, { failover: false })
+  const plain = producer.connect()
+  await producer.connect({ background: true })
+  const call = send('a')
+  t.is((await failure(plain)).name, 'KafkaJSNumberOfRetriesExceeded')
+  cluster.startBroker(1)
+  await t.notThrowsAsync(run(call))
+})
+
 test('disconnect() ends the attempts', async (t) => {
   const { world, producer, run } = await whileKafkaIsDown(t)
   await world.advance(5000)

@@ -124,3 +124,19 @@ test('one signal that aborts many calls tells them over several turns, and frees
   t.true(new Set(turns).size >= 10)
   t.is(producer.health().bufferedBytes, 0)
 })
+
+test("a message's own fields are not taken for a stream's options", async (t) => {
+  const { producer, run, stored } = await simulate(t)
+  const message = { value: 'a', signal: 'strong', timeoutMs: 0, timeout: 'never', acks: 'two', compression: 'jpeg' }
+  await run(pipeline([message], producer.stream({ topic: 'orders' })))
+  t.deepEqual(stored(), ['a'])
+})
+
+test('a call whose signal cannot be listened to fails, and holds up no later call', async (t) => {
+  const { world, run, send, failure, stored } = await simulate(t)
+  const signal = { aborted: false, addEventListener: () => JSON.parse('') }
+  t.like(await failure(send('a', { signal })), { name: 'SyntaxError', outcome: 'not-written' })
+  await run(send('b'))
+  t.deepEqual(stored(), ['b'])
+  t.true(world.nowMs < 1000, `${world.nowMs} ms`)
+})

@@ -1,4 +1,5 @@
-// What the brokers see grows no faster than the job. The benchmark's probes measure the time that it takes.
+// The work grows no faster than the job. The benchmark's probes measure the time that it takes.
+import { TopicBacklog } from '../../src-ts/calls/topic-backlog.js'
 import { numbered, padded, simulate } from '../support/simulate.js'
 import { test } from '../support/virtual-test.js'
 
@@ -33,4 +34,20 @@ test.cold('when a third of the leaders move, a few requests bring each batch to 
   t.is(stored().length, 2 * PARTITION_COUNT)
   t.is(sent().length, PARTITION_COUNT + Math.ceil(PARTITION_COUNT / 3))
   t.true(cluster.requests.length < 20, `${cluster.requests.length} requests`)
+})
+
+test.cold('a call of many topics that waits for one of them is not looked through once for each', async (t) => {
+  const names = numbered(500, 'topic-')
+  const world = { topics: Object.fromEntries(names.map((name) => [name, 1])), autoCreate: false }
+  const { producer, failure } = await simulate(t, { world, maxBlockMs: 2000 })
+  const { updateLookup } = TopicBacklog.prototype
+  let visitCount = 0
+  t.teardown(() => void Object.assign(TopicBacklog.prototype, { updateLookup }))
+  TopicBacklog.prototype.updateLookup = function () {
+    visitCount++
+    updateLookup.call(this)
+  }
+  const topicMessages = [...names, 'missing'].map((topic) => ({ topic, messages: [{ value: 'a' }] }))
+  t.like(await failure(producer.sendBatch({ topicMessages })), { reason: 'metadata-timeout' })
+  t.true(visitCount >= names.length && visitCount < 20 * names.length, `${visitCount} visits`)
 })

@@ -53,6 +53,27 @@ for (const [kind, valueSerializer] of Object.entries({
   })
 }
 
+test('a writer who heeds write() is not refused, however much an asynchronous serializer makes of its objects', async (t) => {
+  const valueSerializer = ({ name }) => world.sleep(1).then(() => padded(name, 100_000))
+  const options = { bufferMemory: MIB, maxWaitingBytes: MIB, valueSerializer }
+  const { world, producer, run, stored } = await simulate(t, options)
+  for (const name of numbered(80))
+    if (!producer.write({ topic: 'orders', value: { name } })) await run(producer.waitForRoom())
+  await run(producer.flush())
+  t.deepEqual(stored(), numbered(80))
+})
+
+test('a stream that is destroyed while its message waits for room does not send that message', async (t) => {
+  const { cluster, producer, run, send, stored } = await inAnOutage(t, { bufferMemory: MIB / 4, maxWaitingBytes: 0 })
+  const filler = send(['a', 'b', 'c'].map((name) => padded(name, 150_000)))
+  const stream = producer.stream({ topic: 'orders' })
+  stream.write({ value: 'refused' })
+  stream.destroy()
+  cluster.startBroker(1)
+  await run(filler.then(producer.waitForRoom).then(() => send('last')))
+  t.deepEqual(stored(), ['first', 'a', 'b', 'c', 'last'])
+})
+
 test('calls whose serializer has not answered are limited by count', async (t) => {
   const options = { bufferMemory: MIB / 4, maxWaitingBytes: MIB / 4, valueSerializer: () => new Promise(() => {}) }
   const { world, send, failure } = await simulate(t, options)

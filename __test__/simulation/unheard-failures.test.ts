@@ -41,6 +41,13 @@ test('a program whose log goes to Kafka through write() comes to rest after disc
   await t.throwsAsync(run(producer.flush()))
 })
 
+test('a second disconnect() reports a write() that came after the first', async (t) => {
+  const { producer, run, failure } = await simulate(t)
+  await run(producer.disconnect())
+  producer.write({ topic: 'orders', value: 'late' })
+  t.like(await failure(producer.disconnect()), { reason: 'write-failed', failedCount: 1 })
+})
+
 test('a disconnect() that gives up logs how many records were not written, and how many are unknown', async (t) => {
   const { world, cluster, producer, run, send, logs } = await simulate(t, { maxInFlightRequests: 1 })
   await run(send('first'))

@@ -120,7 +120,7 @@ export class SendPath implements Destination {
     return promise
   }
 
-  /** Returns the call, which has failed already if it was not taken. */
+  /** Returns the call, which has failed already if it was refused. With a stream's `more`, no option is read from the record. */
   write(record: UserRecord, callback: RecordCallback | null = null, more?: CallOptions): PendingWrite {
     if (callback !== null && typeof callback !== 'function')
       throw invalidType('The callback of write()', 'a function', callback)
@@ -173,7 +173,8 @@ export class SendPath implements Destination {
       const isRecord = operation === 'produce' || operation === 'write'
       if (operation === 'sendBatch') topics = topicsOfBatch(request)
       else topics = [topicMessages(request.topic as string, isRecord ? [request] : (request.messages as UserMessage[]))]
-      const given = more === undefined || more === null ? request : mergeOptions(request, more)
+      let given: CallOptions = request
+      if (more !== undefined && more !== null) given = operation === 'write' ? more : mergeOptions(request, more)
       // A record's own fields may come from anywhere, and must not be able to turn off a hook that masks secrets.
       const isEncoded = more?.encoded === true || (!isRecord && request.encoded === true)
       if (!isSendTraced()) this.#send(send, topics, given, isEncoded)

@@ -24,7 +24,7 @@ export interface Destination {
     topics: readonly TopicMessages[],
     records: RecordBuffer,
     from: number,
-    waitedSinceMs: number,
+    waitedSinceMs: number | null,
   ): 'appended' | 'lacks-partition' | 'abandoned' | Failure
 }
 
@@ -83,6 +83,8 @@ export class WaitingCall {
   late: LateRecords | null = null
   /** Whether a call of several topics has waited so long that it no longer holds up one topic for another. */
   isOverdue = false
+  /** True if the call was let past the memory limits before its partitions were known. Each must then prove to be healthy. */
+  isInHeadroom = false
   /** What the call holds for as long as it waits, beside its packed records. */
   heapBytes = 0
 

@@ -20,6 +20,7 @@ import { lookupFailure, unaskableFailure } from '../metadata/topic-failure.js'
 import type { ProducerObserver } from '../telemetry/contract.js'
 import type { TopicMessages } from './arguments.js'
 import { CapturedMessages } from './capture.js'
+import { PendingWrite } from './pending-record.js'
 import type { PendingSend } from './pending-send.js'
 import { LateRecords } from './record-writer.js'
 import { spansOf } from './results.js'
@@ -60,6 +61,8 @@ export class WaitingSends {
   readonly #backlogs = new Map<string, Backlog>()
   /** The backlogs in which something has changed, so that a call may be able to move. */
   readonly #changed = new Set<Backlog>()
+  /** Calls of several topics that lead a changed backlog. Each is tried once for all of its topics, not once for each. */
+  readonly #spanning = new Set<WaitingCall>()
   /** The backlogs that wait for a refresh, oldest first. */
   readonly #refreshing = new Set<Backlog>()
   /** The calls of several topics that are not overdue yet, oldest first. */
@@ -122,7 +125,7 @@ export class WaitingSends {
     send.describe(call.parts)
     this.#calls.set(send, call)
     this.#joinBacklogs(call)
-    if (content instanceof LateRecords) this.#awaitSerializers(call, content)
+    if (content instanceof LateRecords) this.#awaitSerializers(call, content, hadRoom)
     else this.#pack(call, content)
     this.#holdOrRefuse(call, hadRoom)
   }
@@ -245,18 +248,21 @@ export class WaitingSends {
   #holdOrRefuse(call: WaitingCall, hadRoom: boolean): void {
     const { memory, refuseForMemory } = this.#options
     this.#hold(call)
-    if (hadRoom || memory.fits(0)) return
+    call.isInHeadroom = !hadRoom && !memory.fits(0)
+    if (!call.isInHeadroom) return
     const holdsLittle = ({ backlog }: WaitingPart): boolean =>
       !backlog.isTroubled &&
       backlog.records.heldBytes + backlog.length * call.send.heldBytes <= memory.headroomShareBytes
     if (!call.parts.every(holdsLittle)) this.#fail(call, refuseForMemory())
   }
 
-  #awaitSerializers(call: WaitingCall, late: LateRecords): void {
+  #awaitSerializers(call: WaitingCall, late: LateRecords, hadRoom: boolean): void {
+    // `write()` had last said true, so this writer has heeded back-pressure and must not be refused for the record's size.
+    const isAdmitted = hadRoom && this.hasRoom && call.send instanceof PendingWrite
     call.late = late
     this.#serializingCount++
     late.listener = {
-      serialized: () => this.#serialized(call, late),
+      serialized: () => this.#serialized(call, late, isAdmitted),
       failed: (error) => this.#fail(call, thrownFailure(error)),
     }
   }
@@ -267,11 +273,11 @@ export class WaitingSends {
     this.#serializingCount--
   }
 
-  /** Only now is the call's size known, so it is measured against the limits again. */
-  #serialized(call: WaitingCall, late: LateRecords): void {
+  /** Only now is the call's size known, so it is measured against the limits again, unless it `isAdmitted` already. */
+  #serialized(call: WaitingCall, late: LateRecords, isAdmitted: boolean): void {
     if (call.late === null) return
     const { memory, slab, scheduler } = this.#options
-    const hadRoom = memory.hadRoomBefore(call.send.heldBytes)
+    const hadRoom = isAdmitted || memory.hadRoomBefore(call.send.heldBytes)
     const records = slab.borrow()
     const from = records.count
     try {
@@ -316,6 +322,18 @@ export class WaitingSends {
   }
 
   #advance(): void {
+    while (this.#changed.size + this.#spanning.size > 0 && this.#failuresLeft > 0) {
+      this.#advanceChanged()
+      for (const call of this.#spanning) {
+        this.#spanning.delete(call)
+        this.#release(call)
+        // A backlog that was ready does not listen for lookups, and may have lost its metadata since.
+        for (const { backlog } of call.parts) backlog.updateLookup()
+      }
+    }
+  }
+
+  #advanceChanged(): void {
     for (const backlog of this.#changed) {
       if (this.#failuresLeft <= 0) return
       this.#changed.delete(backlog)
@@ -336,11 +354,10 @@ export class WaitingSends {
     if (backlog.hasNewLookup) for (const { call } of backlog.lackingPartition.keys()) this.#release(call)
     backlog.hasNewLookup = false
     for (let first = backlog.first; first !== null; first = backlog.first) {
-      this.#release(first.call)
+      if (first.call.parts.length > 1) this.#spanning.add(first.call)
+      else this.#release(first.call)
       if (backlog.first === first) break
     }
-    // A backlog that was ready does not listen for lookups, and may have lost its metadata since.
-    for (const part of backlog.first?.call.parts ?? []) part.backlog.updateLookup()
   }
 
   #giveUpOnMetadata(backlog: Backlog): void {
@@ -362,7 +379,9 @@ export class WaitingSends {
     const { slab } = this.#options
     const parts = slab.isLent ? [] : this.#partsToGo(call)
     if (parts.length === 0) return
-    const { send, options, destination, sinceMs } = call
+    const { send, options, destination } = call
+    // Null has the call admitted as a new one is, or a stuck partition could take all the headroom by way of this wait.
+    const sinceMs = call.isInHeadroom ? null : call.sinceMs
     const records = slab.borrow()
     const from = records.count
     try {
@@ -390,7 +409,7 @@ export class WaitingSends {
   }
 
   #afterAppend(call: WaitingCall, parts: WaitingPart[], verdict: ReturnType<Destination['append']>): void {
-    if (verdict === 'abandoned') return
+    if (verdict === 'abandoned') return this.remove(call)
     if (typeof verdict === 'object') return this.#fail(call, verdict)
     if (verdict === 'lacks-partition') {
       for (const { backlog } of parts) this.#changed.add(backlog)

@@ -67,7 +67,8 @@ export class KafkaProducer {
       this.telemetry.checkHealth()
       if (this.#options.settings.idempotent === true) await (this.#hasProducerId ??= session.acquireProducerId())
     } catch (error) {
-      await session.close(session.state === 'closing' ? null : 0)
+      // A background connect() that came meanwhile goes on trying, and keeps the sends that it has accepted.
+      if (!session.isConnectingInBackground) await session.close(session.state === 'closing' ? null : 0)
       this.telemetry.checkHealth()
       throw error
     }
@@ -93,7 +94,10 @@ export class KafkaProducer {
   async #close(timeoutMs: number | undefined): Promise<void> {
     const { client, runtime, interceptors } = this.#options
     const startedAtMs = runtime.monotonicMs()
-    await this.#session?.close(timeoutMs ?? null)
+    const session = this.#session
+    await session?.close(timeoutMs ?? null)
+    // A session that had closed before may have refused a write() since, which this disconnect() is to report.
+    await session?.flush()
     const leftMs = timeoutMs === undefined ? client.requestTimeoutMs : startedAtMs + timeoutMs - runtime.monotonicMs()
     await interceptors?.close(runtime, leftMs)
     this.telemetry.emit(PRODUCER_EVENTS.DISCONNECT)

@@ -124,9 +124,9 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
     stream(streamOptions) {
       const { topic = '', acks, timeout, compression, timeoutMs } = streamOptions ?? {}
       checkTopic(topic)
-      const options = core.session.sendPath.readOptions({ acks, timeout, compression })
-      // Given in full, so that a message's own fields of these names stay data.
-      const given = { ...options, timeout: options.timeoutMs, timeoutMs: checkTimeoutMs(timeoutMs) ?? Infinity }
+      const given = { acks, timeout, compression, timeoutMs: checkTimeoutMs(timeoutMs) }
+      // An invalid option throws here, and not at the first message.
+      core.session.sendPath.readOptions(given)
       const { ProducerStream } = require('./stream.js') as typeof import('./stream.js')
       return new ProducerStream(topic, {
         write(record, callback) {

@@ -36,7 +36,7 @@ export class ProducerStream extends Writable {
   }
 
   override _write(message: UserMessage, _encoding: string, done: () => void): void {
-    if (this.#firstError !== null) return
+    if (this.#firstError !== null || this.destroyed) return
     if (typeof message === 'object' && !ArrayBuffer.isView(message)) return this.#send(message, done)
     this.#fail(new TypeError('The stream takes messages, such as { key, value }, and not bare strings or bytes'))
   }
