@@ -13,7 +13,7 @@ export interface AbandonOptions {
   waiting: WaitingSends
   scheduler: Scheduler
   holdupOf(batch: ProducerBatch): Holdup
-  /** A caller has given up while waiting for this broker, or with null for any. */
+  /** A caller gave up waiting for this broker (null: for metadata from any), so its connection may be dead. */
   onGivenUp(nodeId: number | null): void
 }
 
@@ -27,12 +27,12 @@ export function abandon(options: AbandonOptions, sends: readonly PendingSend[], 
     if (!send.isOpen) continue
     const waitingSend = waiting.find(send)
     const batch = waitingSend === null ? unfinishedBatchOf(send) : null
-    const place = waitingSend === null ? batch : waitingSend.place
-    let failure = failures.get(place)
+    const holdupKey = waitingSend === null ? batch : waitingSend.holdupKey
+    let failure = failures.get(holdupKey)
     if (failure === undefined) {
       const holdup = batch === null ? waitingSend?.holdup(waiting.obstacle()) : holdupOf(batch)
       failure = { ...finalFailure('aborted', holdup ? `${what}. ${holdup.text}` : what, '', cause), holdup }
-      failures.set(place, failure)
+      failures.set(holdupKey, failure)
       if (holdup?.stage === 'in-flight' || holdup?.stage === 'paced') onGivenUp(batch?.queue.leader?.leader ?? null)
       if (holdup?.stage === 'metadata') onGivenUp(null)
     }

@@ -31,7 +31,7 @@ export interface CallOptions {
   encoded?: unknown
 }
 
-/** Stands for a `partition` that cannot exist, which only matters if a built-in partitioner is asked. */
+/** Stands for a `partition` that is not a whole number, 0 or more. It fails the call later, unless a custom partitioner overrides it. */
 export const IMPOSSIBLE_PARTITION = INT32_MAX
 const MAX_NAMED_FIELDS = 10
 const MAX_FIELD_NAME_LENGTH = 40
@@ -112,7 +112,7 @@ export function checkTopic(topic: unknown): void {
   if (typeof topic !== 'string' || topic === '') throw new KafkaJSNonRetriableError('Invalid topic')
 }
 
-/** Returns `last` if that is what the call asks for, as it mostly does. Batches then compare options by identity. */
+/** Returns `last`, the previous call's options, if this call's are the same. That spares an object, and batches a comparison. */
 export function readOptions(given: CallOptions, defaults: SendOptions, last: SendOptions): SendOptions {
   const { acks = defaults.acks, timeout = defaults.timeoutMs, compression = defaults.compression } = given
   if (acks === last.acks && timeout === last.timeoutMs && compression === last.compression) return last
@@ -131,7 +131,7 @@ export function readOptions(given: CallOptions, defaults: SendOptions, last: Sen
   return options
 }
 
-/** For any `acks` but -1. */
+/** For an `acks` other than -1. Throws unless it is 0 or 1 and the producer does not need every replica. */
 export function checkAcks(acks: number, needsAll: boolean): void {
   if (Number.isNaN(acks) || (!needsAll && acks !== 0 && acks !== 1)) {
     const error = protocolError(ErrorCode.INVALID_REQUIRED_ACKS)

@@ -7,7 +7,7 @@ import { LinkedList } from '../common/linked-list.js'
 import { onAbort } from './abort-listener.js'
 import type { PendingSend, SendWatcher } from './pending-send.js'
 
-/** The heap of a member; and of a group, with the signal and listener or the deadline that it may have to itself. */
+/** A group's first call is charged for the group, with its signal and listener or its deadline. Later calls pay for a `Member`. */
 const MEMBER_HEAP_BYTES = 64
 const GROUP_HEAP_BYTES = 1024
 
@@ -27,7 +27,7 @@ class Member implements SendWatcher {
   }
 }
 
-/** A group lasts until its last call has settled. */
+/** The calls that one signal or one deadline would end. `close` is called when the last of them has settled. */
 class Group extends LinkedList<Member> {
   close: () => void = () => {}
 

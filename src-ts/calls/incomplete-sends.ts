@@ -1,6 +1,7 @@
 /**
- * The calls whose callers have yet to hear. They are counted in cohorts, so that a flush waits for the calls before it
- * and for none after. Failures are decided in the middle of other work, so they are told from here, a moment later.
+ * The calls whose callers have not been told their outcome. A cohort counts the calls made between two flushes, so that
+ * a flush waits for the calls before it and for none after. A failure is decided while queues are being changed, when
+ * the user's code must not run, so its caller is told from here, a moment later.
  */
 import type { SendFailure } from '../../index.js'
 import { ENTRY_HEAP_BYTES } from '../accumulator/producer-batch.js'
@@ -9,14 +10,14 @@ import type { Runtime } from '../common/runtime.js'
 
 /** An outage can fail a million calls at once. This many keep the event loop for a few milliseconds. */
 const FAILURES_PER_TURN = 1000
-/** Unlike `queueMicrotask` and `nextTick`, this is not replaced by fake timers. */
+/** `RESOLVED.then(...)` queues a microtask. A test's fake timers replace `queueMicrotask` and `nextTick`, but not this. */
 export const RESOLVED = Promise.resolve()
 
 export interface FailedSend {
   /** Made when first read. Null for an abandoned call whose records have all been written since. */
   readonly error: SendFailure | null
   hold(bytes: number): void
-  /** Runs the user's code. */
+  /** Gives the caller the outcome, which runs the user's code. */
   tell(error: SendFailure | null): void
 }
 
@@ -25,14 +26,14 @@ export interface IncompleteSendsOptions {
   runtime: Pick<Runtime, 'defer'>
   /** Called at once for each call that fails. */
   onFailure?(send: FailedSend): void
-  /** Called just before its caller hears. */
+  /** Called with each failed call's error, just before the caller is told. */
   onTelling(error: SendFailure): void
 }
 
 export class Cohort {
   readonly sends: IncompleteSends
   openCount = 0
-  /** Set when a flush closes the cohort. */
+  /** Set by the flush that waits for this cohort. No call joins the cohort after that. */
   onSettled: (() => void) | null = null
 
   constructor(sends: IncompleteSends) {
@@ -54,7 +55,7 @@ export class IncompleteSends {
   #earlier: Promise<unknown> = RESOLVED
   /** Calls that never reached a batch. They count towards no limit, so all are told within the turn. */
   #refused: FailedSend[] = []
-  /** The other failed calls, from `#toldCount` on. They count as held until they are told, so they can wait their turn. */
+  /** The other failed calls, from `#toldCount` on. Their memory is counted until they are told, so that may take several turns. */
   #failed: (FailedSend | null)[] = []
   #toldCount = 0
   #isTellingDue = false

@@ -119,7 +119,7 @@ export class Interceptors {
     return record
   }
 
-  /** Returns a promise, which never rejects, if the hook did. */
+  /** Runs the hook and logs its failure. If the hook returns a promise, so does this, and that promise never rejects. */
   #harmlessly(hook: string, run: () => unknown): Promise<unknown> | undefined {
     try {
       const returned = run()

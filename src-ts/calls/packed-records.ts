@@ -5,7 +5,7 @@
 import type { ProducerMemory } from '../accumulator/producer-memory.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
 
-/** A chunk is a quarter of what the topic holds so far, up to this, so that little of it is ever unused. */
+/** A new chunk is a quarter of the bytes that the topic has waiting, up to this size, so that little of it stays unused. */
 const MAX_CHUNK_BYTES = 16 * 1024
 const CHUNK_HEAP_BYTES = 256
 

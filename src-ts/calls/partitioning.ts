@@ -69,7 +69,7 @@ export class Partitioning {
         if (bodyBytes > maxBodyBytes) failure ??= this.#tooLarge(topic, bodyBytes)
       }
       appender.endTopic(info)
-      // A lone record that goes straight into a batch is described by that batch.
+      // A call's only record needs no note of its partition, which its batch will show. That spares a plain call an array.
       const isLone = count === 1 && topics.length === 1 && start === 0 && failure === null && !lacksPartition
       if (!wasChosen && !isLone) send.keepPartitions(messages, records, first)
     }

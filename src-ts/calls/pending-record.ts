@@ -54,7 +54,7 @@ export class PendingWrite extends PendingRecord {
     this.#failures = failures
   }
 
-  /** A callback that logs the failure may well be writing that log to Kafka. */
+  /** Always true: a callback that logs the failure may be writing that log to Kafka, which would fail again at once. */
   protected override mayRepeatAtOnce(): boolean {
     return true
   }

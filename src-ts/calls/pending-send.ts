@@ -5,7 +5,7 @@
  * - it is told to `fail`, and still waits for those of its records that have been sent;
  * - it is told to `abandon`, and waits for nothing.
  *
- * Every call is its own first entry in a batch. For a plain call this object and its promise are all that it holds, so
+ * An entry (`BatchEntry`) is a call's records in one batch, and this object is the call's first. For a plain call this object and its promise are all that it holds, so
  * each field here counts (benchmarks `single` and `open`).
  */
 import type { RecordMetadata, SendFailure } from '../../index.js'
@@ -29,15 +29,15 @@ const PARTITION_HEAP_BYTES = 8
 
 /** What interceptors, tracing, signals and timeouts attach to a call. None of its methods may throw. */
 export interface SendWatcher {
-  /** The call links its watchers through this. */
+  /** The next watcher of the same call. Only `PendingSend` sets it. */
   nextWatcher: SendWatcher | null
-  /** The call's records are in the buffer, from `from` on. */
+  /** Called once the call's records are serialized. They lie in `records`, from index `from` on. */
   staged?(records: RecordBuffer, from: number): void
-  /** Before the caller hears. */
+  /** Called when the call has ended, just before its caller is told. */
   settled(error: SendFailure | null): void
 }
 
-/** What a plain call does without. */
+/** The fields that a call of one message with no hook, wait or failure never needs. Made on first use. */
 class Extra {
   /** What the call adds to the producer's memory, beside its entries in batches. */
   heldBytes = 0
@@ -45,7 +45,7 @@ class Extra {
   watchers: SendWatcher | null = null
   /** Set for a call that has waited or failed, whose entries do not show all of its topics. */
   topics: readonly TopicSpan[] | null = null
-  /** By message, across the topics, as far as they are chosen. */
+  /** The partition of each message, indexed across all of the call's topics. Unset where none is chosen yet. */
   partitions: number[] | null = null
   /** The first failure of any of its records. */
   failure: Failure | null = null
@@ -84,9 +84,9 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
   batch: ProducerBatch | null = null
   index = 0
   count = 0
-  /** The entries that have not settled, and one more until `placed`. 0 from when the outcome is decided. */
+  /** How many entries have not settled, plus 1 until `placed()` says that no more will be added. 0 once the call has ended. */
   #openCount = 1
-  /** Also rejects, by way of a rejected promise: keeping `reject` too would hold a quarter more for each call. */
+  /** A failure resolves with a rejected promise. Keeping the `reject` function too would add a quarter to a call's heap. */
   #resolve: Resolve | null = null
   /** Null before `enter`, and once the caller has heard. */
   #cohort: Cohort | null = null
@@ -140,7 +140,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     current.openCount++
   }
 
-  /** Counts so much more memory as the call's, or less, until its caller hears. */
+  /** Adds `bytes`, which may be negative, to the producer's memory. The call's total is taken off when its caller is told. */
   hold(bytes: number): void {
     if (this.#cohort === null) return
     ;(this.#extra ??= new Extra()).heldBytes += bytes
@@ -155,14 +155,14 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     extra.watchers = watcher
   }
 
-  /** The call's records are in the buffer, from `from` on. */
+  /** Tells the watchers that the call's records are serialized, and lie in `records` from index `from` on. */
   staged(records: RecordBuffer, from: number): void {
     if (this.#extra === null) return
     for (let watcher = this.#extra.watchers; watcher !== null; watcher = watcher.nextWatcher)
       watcher.staged?.(records, from)
   }
 
-  /** For a call that waits, or fails before all of its records are in batches. Null lets the entries speak again. */
+  /** Lists the call's topics, so that its error can name records that are in no batch. Null once all are in batches. */
   describe(topics: readonly TopicSpan[] | null): void {
     ;(this.#extra ??= new Extra()).topics = topics
   }
@@ -198,7 +198,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     return new FurtherEntry(this, nextEntry)
   }
 
-  /** Every record is in a batch, or none is to come. */
+  /** Says that all of the call's records are in batches, so the call ends when its last entry settles. */
   placed(): void {
     if (this.#openCount > 1) this.#openCount--
     else this.settle(null)
@@ -220,7 +220,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
       return this.settle(failure)
     }
     ;(this.#extra ??= new Extra()).failure = failure
-    // Or a burst of refused calls would crowd out a healthy partition's call in the same turn.
+    // Give the memory back now: a burst of refused calls must not crowd out a healthy partition's call in the same turn.
     this.hold(-this.heldBytes)
     this.#cohort?.sends.failed(this, true, this.mayRepeatAtOnce(failure))
     this.#openCount = 0
@@ -235,6 +235,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     this.#openCount = 0
   }
 
+  /** Gives the outcome to the watchers and then to the caller. This runs the user's code. */
   tell(error: SendFailure | null): void {
     const cohort = this.#cohort
     const extra = this.#extra
@@ -243,7 +244,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     if (extra !== null) {
       cohort.sends.memory.heldBytes -= extra.heldBytes
       for (let watcher = extra.watchers; watcher !== null; watcher = watcher.nextWatcher) watcher.settled(error)
-      // A batch that is not rebuilt yet keeps an abandoned call alive.
+      // An abandoned call stays referenced by its batch until that is rebuilt, and must not keep these alive meanwhile.
       extra.watchers = extra.error = null
     }
     this.deliver(error)
@@ -264,6 +265,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     return result.sort((a, b) => (starts.get(a.topicName) as number) - (starts.get(b.topicName) as number))
   }
 
+  /** Whether the caller is likely to answer this failure by sending again. See `IncompleteSends.failed`. */
   protected mayRepeatAtOnce({ reason }: Failure): boolean {
     return reason === 'buffer-full'
   }

@@ -28,14 +28,14 @@ interface LateRecord {
 export class LateRecords {
   heldBytes = 0
   /**
-   * Hears as the last serializer answers, and not a microtask later: by then every call of a burst would hold its bytes
-   * at once, with none yet measured against the limits.
+   * A callback, and not a promise, so that the call is measured against the limits as its last serializer answers. One
+   * microtask later, every call of a burst would hold its bytes at once.
    */
   listener: { serialized(): void; failed(error: unknown): void } | null = null
   readonly #records: LateRecord[] = []
   #pendingCount = 0
 
-  /** `key` and `value` are the caller's no longer, and either may be a serializer's promise. */
+  /** `key` and `value` are each a copy that the caller cannot change, or a serializer's promise. */
   add(key: unknown, value: unknown, headers: unknown, timestamp: number, partition: number): void {
     const record = { key, value, headers, timestamp, partition }
     this.#records.push(record)
@@ -73,7 +73,10 @@ export class RecordWriter {
     this.#hasCustom = [keySerializer, valueSerializer].some((each) => each !== null && !isBuiltInSerializer(each))
   }
 
-  /** Returns null if every record is in `records`. Otherwise, and after a throw, what was written there is to be dropped. */
+  /**
+   * Returns null if every record is now in `records`, or `LateRecords` if a serializer returned a promise. In that case,
+   * and after a throw, the caller must drop what was added to `records`.
+   */
   write(
     records: RecordBuffer,
     topics: readonly TopicMessages[],
@@ -115,7 +118,7 @@ export class RecordWriter {
     const headers = this.#hasCustom ? copyForSerializer(given.headers) : given.headers
     const context = { topic, headers: headers as IHeaders }
     let key = this.#run('key', this.#keySerializer, given.key, context)
-    // The value's serializer may write into the same memory. It may also throw, and leave nobody to hear the key's promise.
+    // If the value's serializer throws, the key's promise must not reject unhandled. Nor may it overwrite the key's bytes.
     if (isThenable(key)) (key = Promise.resolve(key)).catch(() => {})
     else if (this.#keySerializer !== null && this.#valueSerializer !== null && this.#hasCustom) key = captureData(key)
     const value = this.#run('value', this.#valueSerializer, given.value, context)

@@ -21,7 +21,7 @@ export interface Layout {
   readonly partitions: readonly number[] | null
 }
 
-/** Without the messages, which a call must not keep. */
+/** Copies the topics without their messages, which a call must not keep alive. */
 export function spansOf(topics: readonly TopicSpan[]): TopicSpan[] {
   return topics.map(({ topic, start, count }) => ({ topic, start, count }))
 }
@@ -32,7 +32,7 @@ const FATES = {
   partial: 'Some messages of this call were written and some were not, or may not be: error.results says which',
 }
 
-/** Errors that already describe a call. The user's code may throw one object for many. */
+/** Errors that already carry a call's outcome. A hook may throw the same error for many calls, and each later call gets a copy. */
 const described = new WeakSet<object>()
 
 /** One message's place. `batch` is null if it never reached one, and `partition` is -1 if none was chosen. */
@@ -99,7 +99,7 @@ export function unfinishedBatchOf(firstEntry: BatchEntry): ProducerBatch | null 
   return null
 }
 
-/** The broker's word on a batch that is written. */
+/** The broker's acknowledgement, or null unless the batch is written and done. */
 export function ackOf(batch: ProducerBatch | null): Ack | null {
   return batch?.isDone ? batch.ack : null
 }
@@ -142,7 +142,7 @@ export function describeFailure(results: MessageResult[], failure: Failure): Sen
   }
 }
 
-/** A thrown value that cannot take the fields becomes the cause of an error that can. */
+/** Adds the fields to what was thrown. If that is not possible, as for a string or a frozen object, it wraps it in an error. */
 export function withOutcome(thrown: unknown, fields: Partial<SendFailure>): SendFailure {
   let message = typeof thrown === 'string' ? thrown : ''
   try {

@@ -1,7 +1,7 @@
 /**
  * The one way that every call takes, for the producer or for one transaction: Java's `doSend`. A call is checked,
  * intercepted, serialized into the slab, partitioned and appended to batches, all before it returns, and each feature
- * is one `if` on that way. A call that cannot be partitioned yet goes to `WaitingSends`, and comes back at `append`.
+ * is one `if` along the way. A call that cannot be partitioned yet goes to `WaitingSends`, and comes back at `append`.
  */
 import type { Receipt, RecordMetadata } from '../../index.js'
 import type { Appender } from '../accumulator/appender.js'
@@ -48,12 +48,12 @@ export type UserRecord = UserMessage & CallOptions & { topic: string }
 type Request = CallOptions & UserMessage & { topic?: string; messages?: unknown; topicMessages?: unknown }
 type Operation = SendContext['operation']
 
-/** What differs between the producer and a transaction. */
+/** Decides whether a path takes calls: the session for plain sends, or a transaction for its own. */
 export interface Gate {
   readonly isTransactional: boolean
   /** Whether calls are accepted now. */
   readonly isOpen: boolean
-  /** Throws the reason unless they are. */
+  /** If calls are not accepted, throws the error that says why. */
   checkOpen(): void
 }
 
@@ -75,7 +75,7 @@ export interface SendPathOptions {
   wake(): void
 }
 
-/** A call that its caller's stack overflow cut short, even of being failed. */
+/** A call during which the stack overflowed, with too little stack left even to fail the call. */
 interface InterruptedCall {
   readonly send: PendingSend
   readonly topics: TopicMessages[]
@@ -129,13 +129,13 @@ export class SendPath implements Destination {
     return send
   }
 
-  /** For a later turn, when there is stack again. */
+  /** Fails the calls that a stack overflow interrupted. The session calls this at its next poll, on a fresh stack. */
   failInterrupted(): void {
     for (let call = this.#interrupted; call !== null; call = this.#interrupted = call.earlier)
       failWithThrown(call.send, call.topics, call.error)
   }
 
-  /** Throws if one is invalid. */
+  /** The call's `acks`, `timeout` and `compression`, with their defaults. Throws if any of them is invalid. */
   readOptions(given: CallOptions): SendOptions {
     const options = readOptions(given, this.#defaults, this.#lastOptions)
     if (options.acks !== -1) checkAcks(options.acks, this.#needsAllAcks)
@@ -248,7 +248,7 @@ export class SendPath implements Destination {
     try {
       const late = writer.write(records, topics, wallMs, isEncoded)
       if (late === null) send.staged(records, from)
-      // A call made from inside another leaves the accumulator alone, since the outer call is still using it.
+      // A call that a hook makes from inside another call has no slab. It waits, since the outer call may be appending.
       const mayGo = late === null && slab.is(records) && this.#findTopics(topics, wallMs)
       const verdict = mayGo ? this.append(send, options, topics, records, from, null) : null
       if (verdict === 'appended') return send.placed()
@@ -276,7 +276,7 @@ function failWith(send: PendingSend, topics: TopicMessages[], failure: Failure):
   send.fail(failure)
 }
 
-/** A throw can leave entries that no batch will ever settle, so a call that has any does not wait for them. */
+/** A throw in mid-append can leave entries that no batch will settle, so a call with entries is abandoned, not failed. */
 function failWithThrown(send: PendingSend, topics: TopicMessages[], thrown: unknown): void {
   if (!send.isOpen) return
   if (send.batch === null) return failWith(send, joinByTopic(topics), thrownFailure(thrown))

@@ -15,9 +15,9 @@ export class TopicBacklog<Part extends Linked<Part>> extends LinkedList<Part> {
   readonly lackingPartition = new Map<Part, number>()
   /** Whether a lookup has ended since those calls were last looked at. */
   hasNewLookup = false
-  /** Whether a call has joined behind a call with other topics. If none has, what holds up the first holds up all. */
+  /** Whether a call has joined behind a call with other topics. If none has, every call here waits for the same thing. */
   hasUnrelatedCalls = false
-  /** While the metadata is old and a refresh is worth waiting for: until when. */
+  /** Set while calls wait for old metadata to be refreshed. After this time they use the old metadata. */
   refreshUntilMs: number | null = null
   /** When the backlog first had the metadata that it needed. */
   readyAtMs: number | null = null
@@ -48,7 +48,7 @@ export class TopicBacklog<Part extends Linked<Part>> extends LinkedList<Part> {
     return this.topic.metadata === null && this.topic.lookup.lastError !== null
   }
 
-  /** Has the topic looked up for just as long as some call needs that. */
+  /** Starts asking for the topic's metadata if a call here needs that, and stops if none does. */
   updateLookup(): void {
     const isNeeded = !this.isEmpty && (!this.isReady || this.lackingPartition.size > 0)
     if (isNeeded) this.#stopListening ??= this.#metadata.listen(this.topic, this.#onLookup)
@@ -58,7 +58,7 @@ export class TopicBacklog<Part extends Linked<Part>> extends LinkedList<Part> {
     }
   }
 
-  /** For a backlog that is empty. */
+  /** Lets the metadata forget the topic again. The backlog must be empty. */
   close(): void {
     this.updateLookup()
     this.topic.holders--

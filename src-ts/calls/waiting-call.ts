@@ -1,4 +1,4 @@
-/** One call in `WaitingSends`: what is kept of it, when it may go on, and what to say when its wait goes wrong. */
+/** One call in `WaitingSends`: what is kept of it, when it may be appended, and the error for a wait that goes wrong. */
 import type { AsyncResource } from 'node:async_hooks'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
@@ -57,13 +57,16 @@ export class WaitingPart implements TopicSpan, PackedPlace {
     return this.backlog.topic.name
   }
 
-  /** Whether the topic has metadata and no earlier call. A new lookup may bring back an earlier call that let others pass. */
+  /**
+   * Whether the topic has metadata and no earlier call. After a lookup, the calls in `lackingPartition` are tried first:
+   * they are older, and their partition may exist by now.
+   */
   get isAtFront(): boolean {
     const { backlog } = this
     return backlog.isReady && (!backlog.has(this) || (backlog.first === this && !backlog.hasNewLookup))
   }
 
-  /** Whether calls stand behind this one that need not wait for what it waits for. */
+  /** True if later calls for this topic could be appended, were this part not ahead of them. */
   get isInTheWay(): boolean {
     const { length, hasUnrelatedCalls, lackingPartition } = this.backlog
     return length > 1 && (hasUnrelatedCalls || lackingPartition.has(this))
@@ -81,7 +84,7 @@ export class WaitingCall {
   parts: WaitingPart[] = []
   /** Set until the call's serializers have answered. */
   late: LateRecords | null = null
-  /** Whether a call of several topics has waited so long that it no longer holds up one topic for another. */
+  /** True once a call of several topics has waited `TOPICS_TOGETHER_MS`. Its ready topics may then go without the others. */
   isOverdue = false
   /** True if the call was let past the memory limits before its partitions were known. Each must then prove to be healthy. */
   isInHeadroom = false
@@ -107,8 +110,8 @@ export class WaitingCall {
     return this.isOverdue && this.parts.some((part) => part.isAtFront && part.isInTheWay)
   }
 
-  /** Calls with the same value here have the same `holdup`. */
-  get place(): unknown {
+  /** Calls with the same key have the same `holdup`, and can share one failure. */
+  get holdupKey(): unknown {
     return this.parts.length === 1 && this.late === null ? this.parts[0].backlog : this
   }
 

@@ -1,8 +1,8 @@
 /**
  * The accepted calls that cannot be partitioned yet: they wait for metadata, for a serializer's promise, or behind a
  * call that does. Each topic has a backlog, so calls keep their order on a topic and never hold up another topic's.
- * A call has one deadline, `maxBlockMs`. A call of several topics goes on as a whole, unless that keeps other calls
- * waiting on a topic that is ready.
+ * A call has one deadline, `maxBlockMs`, and one part for each of its topics. Its parts are released together, unless
+ * that keeps other calls waiting on a topic that is ready.
  */
 import { AsyncResource } from 'node:async_hooks'
 import { ENTRY_HEAP_BYTES } from '../accumulator/producer-batch.js'
@@ -30,9 +30,9 @@ import { WaitingCall, WaitingPart, type Backlog, type Destination } from './wait
 /** The heap of a waiting call, for each of its topics; and of a message that is kept for a partitioner, beside its bytes. */
 const PART_HEAP_BYTES = ENTRY_HEAP_BYTES + 480
 const CAPTURED_MESSAGE_HEAP_BYTES = 1024
-/** An object has no size until its serializer has answered. So many of 500 KB, with their bytes, fit the smallest sensible limits. */
+/** An object's size is unknown until its serializer answers, so `write()` says false at this many. At 500 KB each they take 16 MB. */
 const SERIALIZING_CALLS_WITH_ROOM = 32
-/** A call takes less memory in a batch than here, so a burst larger than this does not wait for a mere refresh. */
+/** With this many calls waiting, old metadata is used without awaiting its refresh: a call takes less memory in a batch. */
 const MAX_CALLS_AWAITING_REFRESH = 1000
 /** Failing more at once would hold the event loop for tens of milliseconds. */
 const FAILURES_PER_TURN = 1000
@@ -65,9 +65,10 @@ export class WaitingSends {
   readonly #spanning = new Set<WaitingCall>()
   /** The backlogs that wait for a refresh, oldest first. */
   readonly #refreshing = new Set<Backlog>()
-  /** The calls of several topics that are not overdue yet, oldest first. */
+  /** The calls of several topics that have waited less than `TOPICS_TOGETHER_MS`, oldest first. */
   readonly #notOverdue = new Set<WaitingCall>()
   #serializingCount = 0
+  /** How many more calls may be failed in this turn of the event loop. */
   #failuresLeft = 0
 
   constructor(options: WaitingSendsOptions) {
@@ -97,7 +98,7 @@ export class WaitingSends {
     return this.#calls.get(send) ?? null
   }
 
-  /** Fails the call if a topic's name is impossible, or memory is too full. */
+  /** Makes the call wait. It is failed instead if a topic's name is impossible, or memory is too full. */
   add(
     send: PendingSend,
     options: SendOptions,
@@ -130,7 +131,7 @@ export class WaitingSends {
     this.#holdOrRefuse(call, hadRoom)
   }
 
-  /** For when the call that was added has given the slab back. */
+  /** Ends the wait for a refresh once `MAX_CALLS_AWAITING_REFRESH` is reached. Apart from `add`, since it needs the slab free. */
   afterAdding(): void {
     if (this.#refreshing.size === 0 || this.#calls.size < MAX_CALLS_AWAITING_REFRESH || this.#options.slab.isLent)
       return
@@ -185,7 +186,7 @@ export class WaitingSends {
     const nextAtMs = Math.min(this.#endRefreshWaits(nowMs), this.#markOverdue(nowMs))
     this.#failuresLeft = FAILURES_PER_TURN
     for (const call of this.#calls.values()) {
-      // This call may have been behind only calls that have just timed out, and must not expire without its try.
+      // The calls that have just timed out may be all that held this call up, so let it go on before it can expire.
       this.#advance()
       if (this.#failuresLeft <= 0) return nowMs
       if (call.parts.length === 0) continue
@@ -217,7 +218,7 @@ export class WaitingSends {
     const { parts } = call
     for (const part of parts) part.backlog.insert(part)
     if (parts.length > 1) this.#notOverdue.add(call)
-    // A call just ahead of this one may also wait on a topic that this call has no records for.
+    // If a call just ahead also waits on a topic that this call does not use, this call could be held up needlessly.
     const ahead =
       parts.length === 1 ? [parts[0].previous?.call] : [...new Set(parts.map(({ previous }) => previous?.call))]
     const isUnrelated = ahead.some((other) => other?.parts.some(({ backlog }) => backlog.last?.call !== call))
@@ -231,11 +232,11 @@ export class WaitingSends {
     for (const part of parts) part.backlog.records.add(part, records, from + part.start)
   }
 
-  /** Brings what is counted for the call up to date. Its packed records count themselves. */
+  /** Updates the memory that is counted for the call. `PackedRecords` counts the records' bytes separately. */
   #hold(call: WaitingCall): void {
     let bytes = call.late?.heldBytes ?? 0
     for (const { captured, count, sizeBytes } of call.parts) {
-      // A call is not refused when it moves into a batch, so the unused part of a block of its own is counted now.
+      // A large record will get a block of its own, rounded up in size. Count that excess now, while the call can be refused.
       if (sizeBytes > PART_HEAP_BYTES) bytes += blockBytesFor(sizeBytes) - sizeBytes
       // A partitioner's messages are held twice more: as the caller's objects, and as copies.
       bytes += PART_HEAP_BYTES + (captured === null ? 0 : 2 * sizeBytes + count * CAPTURED_MESSAGE_HEAP_BYTES)
@@ -423,7 +424,7 @@ export class WaitingSends {
     send.placed()
   }
 
-  /** All of the call's parts or none, unless it must go in parts. */
+  /** The parts that can be appended now: all or none, unless the call `mustGoInParts`. */
   #partsToGo(call: WaitingCall): WaitingPart[] {
     const { mustGoInParts } = call
     if (call.late !== null || !(mustGoInParts || call.parts.every(({ isAtFront }) => isAtFront))) return []

@@ -5,7 +5,7 @@ import { RESOLVED } from '../calls/incomplete-sends.js'
 import type { PendingWrite } from '../calls/pending-record.js'
 import type { WaitingSends } from '../calls/waiting-sends.js'
 
-/** While the buffer is full, writers to healthy partitions that hold little may together have this part of it on top. */
+/** While the buffer is full, `write()` stays true for healthy partitions that hold little, for this fraction of it in all. */
 const ALLOWANCE_PART = 1 / 32
 /** How many microtasks a writer is given to make its next write, before the next writer is asked. */
 const TICKS_PER_WRITER = 4
