@@ -7,12 +7,11 @@ export const MIB = 2 ** 20
 
 const collect = () => globalThis.gc({ type: 'major', execution: 'sync', flavor: 'last-resort' })
 
-/** With `atOnce` the event loop gets no turn, in which the producer could let go of what it holds now. */
-export async function liveHeapMib({ atOnce = false } = {}) {
+export async function liveHeapMib() {
   // Buffers are freed a moment after the collection that finds them dead.
   for (let pass = 0; pass < 2; pass++) {
     collect()
-    if (!atOnce) await sleep(50)
+    await sleep(50)
   }
   return getHeapStatistics().used_heap_size / MIB
 }
@@ -23,15 +22,32 @@ export const peakRssMib = () => process.resourceUsage().maxRSS / 1024
  * Live heap plus native memory. RSS alone would follow V8's young generation, so the heap's pages are taken out of it
  * and only the live objects are put back.
  */
-async function heldMib(options) {
-  const liveMib = await liveHeapMib(options)
+async function heldMib() {
+  const liveMib = await liveHeapMib()
   return liveMib + (process.memoryUsage.rss() - getHeapStatistics().total_physical_size) / MIB
 }
 
 /** Resolves to a function that gives the MiB which the process holds beyond what it holds now. */
 export async function watchMemory() {
   const startMib = await heldMib()
-  return async (options) => (await heldMib(options)) - startMib
+  return async () => (await heldMib()) - startMib
+}
+
+/**
+ * For a probe whose own garbage would stay in the allocator, and so in the RSS. Returns a function that gives the MiB
+ * of live heap, Buffers and native batch memory, without a turn of the event loop. Call it before making the producer.
+ */
+export function meterLiveMemory({ load }) {
+  const core = load('./dist/addon/native.js')
+  const { createBatchStore } = core
+  const stores = []
+  core.createBatchStore = () => stores[stores.push(createBatchStore()) - 1]
+  return () => {
+    // Buffers are freed by the collection after the one that finds them dead.
+    for (let pass = 0; pass < 2; pass++) collect()
+    const [{ usedBytes, idleBytes }] = stores.map((store) => store.stats())
+    return (getHeapStatistics().used_heap_size + process.memoryUsage().external + usedBytes + idleBytes) / MIB
+  }
 }
 
 /** Of all the process's threads. */

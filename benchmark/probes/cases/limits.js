@@ -1,7 +1,7 @@
 /** Whether the memory limits hold for every sender and hook, and refuse only those who ignore back-pressure. */
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import { startOpenTelemetry } from '../../drivers/node/spans.js'
-import { MIB, watchMemory } from '../meters.js'
+import { MIB, meterLiveMemory, watchMemory } from '../meters.js'
 import { STALL, STOP, connectBefore, flood, freshText, sendOne, times } from '../traffic.js'
 
 const cluster = { topics: { orders: 6, cold: 6 } }
@@ -17,10 +17,11 @@ const hearsAcknowledgements = { interceptors: [{ onAcknowledgement() {} }] }
 function flooding({ title, fault = STOP, options, callCount = 100_000, prepare, call }) {
   async function run(lab) {
     prepare?.(lab)
+    const liveMib = meterLiveMemory(lab)
     const producer = await connectBefore(lab, fault, { ...LIMITS, ...options })
-    const grownMib = await watchMemory()
+    const startMib = liveMib()
     const tally = await flood(callCount, () => call(producer), 2000, Infinity)
-    const held = await grownMib({ atOnce: true })
+    const held = liveMib() - startMib
     for (let told = -1; told < tally.failedCount; await sleep(100)) told = tally.failedCount
     await lab.report({ held, taken: callCount - tally.failedCount })
   }
