@@ -42,11 +42,12 @@ export class Audit {
     for (const entry of ledger.entries) this.checkCluster(entry)
     for (const call of ledger.calls) if (!call.entries.some((entry) => lost.has(entry))) this.checkCall(call)
     this.checkPlacement()
+    for (const entries of ledger.streams) this.checkLogOrder(entries)
     // A call and those that its hooks made before it returned have no order among them, but each has with all others.
     const outer = new Set(ledger.calls.map(({ nestedIn }) => nestedIn))
     for (const isOrdered of [(call: Call) => !call.nestedIn, (call: Call) => !outer.has(call)]) {
       const calls = ledger.calls.filter(isOrdered)
-      this.checkLogOrder(calls.flatMap(({ entries }) => entries))
+      this.checkLogOrder(calls.flatMap(({ entries, wasOvertaken }) => (wasOvertaken ? [] : entries)))
       this.checkSettlingOrder(calls.filter(isAnswered))
       if (outer.size === 1) break
     }

@@ -38,6 +38,8 @@ export interface Call {
   /** A `silent write` has no callback. */
   method: 'send' | 'sendBatch' | 'produce' | 'write' | 'silent write' | 'stream'
   timeoutMs?: number
+  /** A stream's message that it took only after later calls were made, among which it then has no fixed place. */
+  wasOvertaken?: boolean
   /** The call whose hook made this one, before that call had returned. Which of the two comes first is left open. */
   nestedIn: Call | null
   entries: Entry[]
@@ -76,6 +78,8 @@ const UNSEEN_BEFORE_STALL_MS = 500
 export class Ledger {
   readonly entries: Entry[] = []
   readonly calls: Call[] = []
+  /** The messages of each stream. */
+  readonly streams: Entry[][] = []
   readonly transactions: TransactionEntry[] = []
   readonly violations: string[] = []
   /** How often each thing happened, to show that the runs reach what they are meant to. */

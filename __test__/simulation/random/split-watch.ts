@@ -35,7 +35,7 @@ type Seen = Stamped & { incarnation: number; hasOldId: boolean }
 
 /** Each cluster gives its producer ids in rising order. */
 function isLater(one: Seen, other: Seen): boolean {
-  if (one.hasOldId !== other.hasOldId) return other.hasOldId
+  if (one.hasOldId !== other.hasOldId && one.producerId !== other.producerId) return other.hasOldId
   return one.producerId === other.producerId
     ? one.producerEpoch > other.producerEpoch
     : one.producerId > other.producerId

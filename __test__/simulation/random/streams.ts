@@ -13,6 +13,7 @@ export async function runStream(scene: Scene): Promise<void> {
   const options = { acks: random.pick(plan.load.acks), compression: random.pick(plan.load.codecs) }
   const stream = producer.stream({ topic, ...options })
   const entries: Entry[] = []
+  ledger.streams.push(entries)
   const ended = finished(stream)
   let isOver = false
   let wake = () => {}
@@ -32,6 +33,7 @@ export async function runStream(scene: Scene): Promise<void> {
       stream.write(message, () => resolve())
       hooks.running = null
     })
+    call.wasOvertaken = ledger.calls.at(-1) !== call
     // A stream may keep a message until it has called back, as any Writable may.
     reuse(message)
     if (random.chance(0.3)) await world.sleep(someMs(random, plan.load.longestPauseMs) - 1)

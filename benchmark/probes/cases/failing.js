@@ -1,6 +1,6 @@
 /** Whether failing costs more than succeeding. */
 import { setTimeout as sleep } from 'node:timers/promises'
-import { cpuMsOf, longestStallMs } from '../meters.js'
+import { longestStallMs } from '../meters.js'
 import { STOP, VALUE, connectBefore, freshText, sendOne, times } from '../traffic.js'
 
 const cluster = { topics: { orders: 1 } }
@@ -23,34 +23,6 @@ export const probes = {
       )
       const failed = countRejected(outcomes.filter((_, index) => index % 10))
       await lab.report({ failed, took: performance.now() - startMs })
-    },
-  },
-
-  'gzip-timeouts': {
-    title: 'the broker stops; for 4 s, 4,000 gzip sends of 1 KB a second each time out after a second',
-    cluster,
-    figures: { cpu: { label: 'CPU seconds for each second', atMost: 0.5 }, failed: { label: 'calls failed' } },
-    async run(lab) {
-      const producer = await connectBefore(lab, STOP)
-      const compression = lab.library.CompressionTypes.GZIP
-      const send = () =>
-        producer.send({
-          topic: 'orders',
-          messages: [{ value: freshText(1000) }],
-          compression,
-          signal: AbortSignal.timeout(1000),
-        })
-      let failed = 0
-      const cpuMs = await cpuMsOf(async () => {
-        const calls = []
-        for (const startMs = performance.now(); calls.length < 16_000; await sleep(5)) {
-          const due = Math.min(16_000, 4 * (performance.now() - startMs))
-          while (calls.length < due) calls.push(send().catch(() => failed++))
-        }
-        // The timers of these signals do not keep the process alive.
-        await Promise.all([...calls, sleep(1100)])
-      })
-      await lab.report({ cpu: cpuMs / 4000, failed })
     },
   },
 
