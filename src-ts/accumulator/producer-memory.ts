@@ -22,12 +22,18 @@ export class ProducerMemory {
   readonly #limitBytes: number
   readonly #headroomBytes: number
 
-  constructor({ bufferMemory, maxWaitingBytes }: Pick<ProducerSettings, 'bufferMemory' | 'maxWaitingBytes'>) {
+  constructor({
+    bufferMemory,
+    maxWaitingBytes,
+    batchSize,
+  }: Pick<ProducerSettings, 'bufferMemory' | 'maxWaitingBytes' | 'batchSize'>) {
     this.bufferMemory = bufferMemory
     this.maxWaitingBytes = maxWaitingBytes
     this.#roomBytes = maxWaitingBytes === 0 ? bufferMemory / 2 : bufferMemory
     this.#limitBytes = bufferMemory + maxWaitingBytes
-    this.#headroomBytes = Math.max(this.#limitBytes * HEADROOM_PART, MIN_HEADROOM_BYTES)
+    // The last call that found room may have grown a batch's block by this much past the limits.
+    const overshootBytes = Math.max(batchSize - maxWaitingBytes, 0)
+    this.#headroomBytes = Math.max(this.#limitBytes * HEADROOM_PART, MIN_HEADROOM_BYTES + overshootBytes)
   }
 
   /** What `write()` returns. */

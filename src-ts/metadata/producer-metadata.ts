@@ -152,6 +152,11 @@ export class ProducerMetadata {
     if (this.#fetch?.isUpdate !== true) this.#wantsUpdate = true
   }
 
+  /** For a healthy broker's records, which must not wait out a backoff that a stuck partition has caused. */
+  endUpdateBackoff(): void {
+    this.#nextUpdateAtMs = Math.min(this.#nextUpdateAtMs, this.updatedAtMs)
+  }
+
   /** Applies those of one topic's hints that are news, and returns their leaders. */
   hint(topic: TrackedTopic, hints: readonly LeaderHint[]): BrokerNode[] {
     const { metadata } = topic

@@ -15,6 +15,8 @@ const REBOOTSTRAP_AFTER_MS = 300_000
 const FIRST_VERSION_WITH_RELIABLE_EPOCHS = 9
 /** A topic that is created on first use is reported as unknown once or twice. */
 const ATTEMPTS_BEFORE_WARNING = 3
+/** The answers that give a topic's id, or say that it is gone. */
+const TELLS_OF_TOPIC: number[] = [ErrorCode.NONE, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.LEADER_NOT_AVAILABLE]
 
 export interface UpdaterOptions {
   metadata: ProducerMetadata
@@ -58,7 +60,9 @@ export class MetadataUpdater {
       this.#failingSinceMs = null
       scheduler.guard(() => {
         const trustsEpochs = version >= FIRST_VERSION_WITH_RELIABLE_EPOCHS
-        if (fetch.isUpdate || !metadata.knowsAnyTopic) metadata.lostConnectionsAtUpdate = network.lostConnections
+        const couldShowWipe =
+          fetch.isUpdate && response.topics.some(({ errorCode }) => TELLS_OF_TOPIC.includes(errorCode))
+        if (couldShowWipe || !metadata.knowsAnyTopic) metadata.lostConnectionsAtUpdate = network.lostConnections
         metadata.fetched(
           response,
           { nodeId, trustsEpochs, reachable: this.#reachable() },

@@ -60,7 +60,8 @@ export class BatchCompleter {
       if (sequence.goesBack(stamp, result.baseOffset)) {
         sequences.source.stateLost?.(stamp.id)
         sequence.lastAckedOffset = -1n
-        if (mayBeAnothersDuplicate(batch, result)) return this.#failAsUnproven(batch)
+        // Kafka gives a duplicate an append time. Even our own timestamp there may be that of another producer's batch.
+        if (result.logAppendTimeMs !== -1n) return this.#failAsUnproven(batch)
       }
       sequence.prove(nodeId, batch.leaderEpoch, realMs)
       if (batch.whole !== null) {
@@ -245,10 +246,6 @@ export class BatchCompleter {
 /** Kafka answers a duplicate with the stored batch's largest timestamp, also on a topic that does not stamp on append. */
 function isOwnDuplicate(batch: ProducerBatch, { logAppendTimeMs }: PartitionResult): boolean {
   return batch.mayBeWritten && logAppendTimeMs === batch.bytes?.readBigInt64BE(MAX_TIMESTAMP_OFFSET)
-}
-
-function mayBeAnothersDuplicate(batch: ProducerBatch, result: PartitionResult): boolean {
-  return result.logAppendTimeMs !== -1n && !isOwnDuplicate(batch, result)
 }
 
 function ackOf(batch: ProducerBatch, result: PartitionResult): Ack {

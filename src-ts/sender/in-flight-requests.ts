@@ -105,6 +105,7 @@ export class InFlightRequests {
     // The brokers may have been wiped while no connection was open, and have given our producer id to someone else.
     // Only metadata can show that, so a connection that follows a lost one carries no batch until an update has come.
     if (channel !== null && this.#metadata.lostConnectionsAtUpdate < traffic.lostConnectionsBefore) {
+      if (channel !== last) this.#metadata.endUpdateBackoff()
       this.#metadata.requestUpdateOnce()
       channel = null
     }

@@ -134,6 +134,7 @@ export class TransactionManager implements ProducerIdSource {
 
   /** The other cluster knows nothing of the open transaction, which must not go on there. */
   clusterReplaced(): void {
+    this.id.needsNewEpoch = true
     if (this.current !== null) this.spoil(this.current, new KafkaJSError('Another cluster has taken over'))
   }
 
