@@ -26,7 +26,7 @@ const MAX_KEPT_SCRATCH = 65_536
 /** V8 folds a constant of this module into the code, and loads an imported one each time (benchmark `single`). */
 const [RECORD_INTS, TARGET, RECORD_OVERHEAD_BYTES] = [DESCRIPTOR_INTS, BATCH, MAX_RECORD_OVERHEAD_BYTES]
 
-/** A call, as far as appending needs to know one. */
+/** What the appender needs of a call. `PendingSend` implements it. */
 export interface Call {
   /** What the call holds already, outside any batch. */
   readonly heldBytes: number
@@ -125,7 +125,7 @@ export class Appender {
     }
   }
 
-  /** For when `write()` would say false. Past the two limits, a call is taken only for healthy partitions that hold little. */
+  /** Whether a call is taken although `write()` would say false. Past the two limits, each of its partitions must be healthy and hold little. */
   #isAdmitted(options: SendOptions): boolean {
     const { memory } = this.#options
     let neededBytes = 0
@@ -141,7 +141,7 @@ export class Appender {
     return this.#queues.slice(0, this.#queueCount).every((queue) => queue.isHealthyWithin(mayHoldBytes))
   }
 
-  /** Gives each record to the entry that its partition's last batch has for the call. */
+  /** Counts each record into its partition's last batch, and marks the record in the slab with that batch's handle. */
   #fill(records: RecordBuffer, from: number, waitedSinceMs: number | null): void {
     const { descriptors, count } = records
     const maxBytes = this.#maxBatchBytes - RECORD_OVERHEAD_BYTES

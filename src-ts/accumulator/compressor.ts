@@ -39,7 +39,7 @@ const IS_SLOW_LEVEL: ((level: number) => boolean)[] = [
 const MAX_JOBS = Math.min(Math.max((Number(process.env.UV_THREADPOOL_SIZE) || 4) - 1, 1), 16)
 /** How far down a queue full batches are compressed before their turn. */
 const LOOK_AHEAD_BATCHES = 8
-/** Finished batches are handed on together, up to this much uncompressed, so that each does not get its own request. */
+/** The sender hears of compressed batches in groups of up to this much, uncompressed. Otherwise each would get a request of its own. */
 const GROUP_BYTES = 2 * 1024 * 1024
 
 export class Compressor {
@@ -95,7 +95,7 @@ export class Compressor {
     }
   }
 
-  /** Brings all of the batch's records into it. False if some are to be taken out first. */
+  /** Moves the batch's records out of the slab. Returns false if withdrawn records must be removed before it is sealed. */
   #isIntact(batch: ProducerBatch): boolean {
     this.#options.slab.complete(batch)
     if (batch.withdrawals === null || batch.isFrozen) return true
@@ -134,7 +134,7 @@ export class Compressor {
     wake()
   }
 
-  /** The codec works on a copy, so one that never answers holds no memory of the producer'ss past the batch's deadline. */
+  /** The codec works on a copy, so one that never answers holds no memory of the producer's past the batch's deadline. */
   async #sealWith(codec: UserCodec, batch: ProducerBatch): Promise<void> {
     const { blocks, accumulator, wake } = this.#options
     batch.beginSealing()

@@ -25,7 +25,7 @@ export interface QueuedTopic {
 export class PartitionQueue extends LinkedList<ProducerBatch> {
   readonly topic: QueuedTopic
   readonly partition: number
-  /** Attempts that have not ended, also of batches that have expired since. */
+  /** How many of the partition's batches are in unanswered requests. That includes batches that have expired and left the queue. */
   inFlight = 0
   /** When a batch was last written, or the queue last stopped being empty. */
   progressAtMs = NaN

@@ -173,7 +173,7 @@ export class ProducerBatch {
     return this.uncertainty !== Uncertainty.NotWritten
   }
 
-  /** Whether a broker has seen, or is to see, exactly these records. */
+  /** True once the batch has a stamp or has been sent. A retry must repeat the same records, so none can be withdrawn. */
   get isFrozen(): boolean {
     return this.stamp !== null || this.bytes !== null
   }
@@ -184,7 +184,7 @@ export class ProducerBatch {
     return blockBytesFor(Math.max(this.sizeBytes + moreBytes, (this.#blockBytes >> 1) * 3)) - this.#blockBytes
   }
 
-  /** The entry's records follow. */
+  /** Starts an entry at the end of the batch. The records that are added next belong to that entry. */
   addEntry(entry: BatchEntry): void {
     const { heapBytes } = entry
     this.entries.push(entry)
@@ -194,7 +194,7 @@ export class ProducerBatch {
     this.queue.topic.memory.heldBytes += heapBytes
   }
 
-  /** Counts in one more record, at its exact encoded size. It changes no count before its last call, which can overflow the stack. */
+  /** Counts one more record, at its exact encoded size. The counts change last, so a stack overflow cannot leave them half updated. */
   addRecord(bodyBytes: number, timestampMs: number): void {
     if (this.recordCount === 0) this.#baseTimestampMs = timestampMs
     const deltaMs = timestampMs - this.#baseTimestampMs
@@ -206,7 +206,7 @@ export class ProducerBatch {
     if (recordBytes > this.largestRecordBytes) this.largestRecordBytes = recordBytes
   }
 
-  /** A batch in the same standing as this one, of those of its entries that wire-core has copied to `handle`. */
+  /** A new batch of these entries, whose records wire-core has copied to `handle`. It inherits the deadlines, attempts and uncertainty. */
   part(entries: readonly BatchEntry[], handle: number, sizeBytes: number): ProducerBatch {
     const part = new ProducerBatch(this.queue, this.options, handle, sizeBytes, this.createdAtMs)
     part.close()
@@ -256,7 +256,7 @@ export class ProducerBatch {
     this.wireBytes = wireBytes
   }
 
-  /** Null takes the stamp back, from a batch that is known not to be in the log. */
+  /** Null removes the stamp. That is safe only for a batch that is known not to be in the log. */
   setStamp(stamp: Stamp | null): void {
     this.stamp = stamp
     this.bytes = null
@@ -268,7 +268,7 @@ export class ProducerBatch {
     this.whole = whole
   }
 
-  /** This part's fate no longer depends on the batch that it was split from. */
+  /** Unlinks this part from the batch that it was split from. If that whole is known not to be in the log, nor is this part. */
   leaveWhole(isWholeRuledOut: boolean): void {
     this.whole = null
     this.split = isWholeRuledOut ? 'expected' : 'none'

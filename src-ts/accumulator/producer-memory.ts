@@ -50,7 +50,7 @@ export class ProducerMemory {
     return this.heldBytes - ownBytes < this.#roomBytes
   }
 
-  /** Whether anyone may add this much. */
+  /** Whether this much more stays within `bufferMemory` plus `maxWaitingBytes`, and so needs no headroom. */
   fits(moreBytes: number): boolean {
     return this.heldBytes + moreBytes <= this.#limitBytes
   }

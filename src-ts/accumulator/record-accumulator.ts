@@ -68,7 +68,7 @@ export class RecordAccumulator {
     return queues
   }
 
-  /** For news that can concern any queue, such as metadata or a producer id. */
+  /** Has the sender look at every queue again, after news that can concern any of them, such as a producer id. */
   markAllChanged(): void {
     for (const queue of this.active) queue.markChanged()
   }
@@ -269,7 +269,7 @@ function failEntry(entry: BatchEntry, failure: Failure): void {
   entry.settle(failure)
 }
 
-/** Only the oldest batch of a queue is split while it may be written, so its parts come first. */
+/** The parts lie at the head of the queue, since a batch that may be in the log is split only when it is the oldest. */
 function partsOf(whole: ProducerBatch): ProducerBatch[] {
   const parts = []
   for (let part = whole.queue.first; part !== null && part.whole === whole; part = part.next) parts.push(part)

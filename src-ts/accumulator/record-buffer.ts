@@ -142,7 +142,7 @@ export class RecordBuffer {
     }
   }
 
-  /** Every record so far is to stay. */
+  /** Marks every record so far as appended to a batch, so that `dropUnkept` leaves it. */
   keep(): void {
     this.#keptCount = this.count
     this.#keptBytes = this.sizeBytes

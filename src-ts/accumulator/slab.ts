@@ -1,6 +1,6 @@
 /**
  * The buffer into which every call writes its records, and from which wire-core moves them into their batches, many
- * at a crossing. It is lent to one call at a time. If that move fails, no batch that may lack a record is ever sent.
+ * in one native call. It is lent to one call at a time. If that move fails, no batch that may lack a record is ever sent.
  */
 import type { BatchStore } from '../addon/batch-store.js'
 import { thrownFailure } from '../common/failure.js'
@@ -54,7 +54,7 @@ export class Slab {
     if (isFull || records.bytes.length > MAX_KEPT_BYTES) this.#encode()
   }
 
-  /** For a time when no call is running: the slab is then still lent only if its borrower ran out of stack. */
+  /** Takes the slab back from a call that overflowed the stack before it could return it. No call may be running. */
   reclaim(): void {
     if (this.#isLent) this.giveBack(this.#records)
   }
@@ -92,7 +92,7 @@ export class Slab {
     this.#dropIdleBlocksIfTight()
   }
 
-  /** wire-core keeps blocks for reuse, which growing batches have just added to. They go when the buffer needs the room. */
+  /** wire-core keeps blocks for reuse, which growing batches have just added to. They are freed once the buffer needs the room. */
   #dropIdleBlocksIfTight(): void {
     const { heldBytes, bufferMemory } = this.#memory
     if (heldBytes * 2 < bufferMemory) return

@@ -136,7 +136,7 @@ export class BatchCompleter {
       if (named.size > 0) return accumulator.failEntries(batch, named, failureOf(batch, result, false))
     }
     if (batch.split !== 'undone' && (hasBadCall || (action === 'shrink' && batch.recordCount > 1))) {
-      // Only the oldest batch's first part can show whether the whole was written. A later batch goes again in its turn.
+      // A split shows whether the batch was written only if no earlier batch is unsettled. Otherwise resend it whole first.
       if (isSequenced && batch.mayBeWritten && batch.queue.first !== batch) return
       return hasBadCall ? this.#split(batch) : this.#shrink(batch, nowMs)
     }
@@ -212,10 +212,10 @@ export class BatchCompleter {
     const { accumulator, sequences, retries, logger } = this.#options
     const { queue } = batch
     const sequence = sequences.of(queue)
-    // Behind an unsettled batch the refusal only echoes that batch's trouble.
+    // If an earlier batch is unsettled, this batch's sequence was refused only because the earlier one is missing.
     if (queue.first !== batch || sequence.rejection !== null) return
     const isStateLost = result.errorCode !== ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
-    // Without the log's start the broker was not the leader for long enough to know.
+    // A `logStartOffset` of -1 means that the partition moved before the broker could read it, so the answer proves nothing.
     if (result.errorCode === ErrorCode.UNKNOWN_PRODUCER_ID && result.logStartOffset < 0n)
       return this.#retry(batch, result, nowMs)
     // The whole may be in the log after all. Sent again unchanged, it is recognised as a duplicate.
@@ -231,7 +231,7 @@ export class BatchCompleter {
     const oldestFailsFrom = isStateLost ? Uncertainty.TopicUnknown : Uncertainty.Unanswered
     sequence.rejection = { failure, oldestFailsFrom, laterFailFrom: Uncertainty.TopicUnknown }
     if (isStateLost || !sequence.hasGap) sequences.source.stateLost?.((batch.stamp as Stamp).id)
-    // After a failure of ours the gap is expected. Otherwise it is news, and must not turn into a busy loop.
+    // If we failed an earlier batch, the refusal was expected and this batch goes again at once. Otherwise back off.
     if (sequence.hasGap) return
     if (!isStateLost) {
       logger.warn('The broker expected another sequence number: it may have lost acknowledged records', {

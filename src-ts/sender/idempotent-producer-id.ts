@@ -148,7 +148,7 @@ export class IdempotentProducerId implements ProducerIdSource {
     return true
   }
 
-  /** Write on any topic also permits a producer id, so whoever grants the one has granted the other. */
+  /** Write permission on any topic also permits a producer id. If an operator now grants Write, ask for an id before the next batch. */
   writeDenied(): void {
     if (this.#refused !== null) this.#refused.mayHaveChanged = true
   }

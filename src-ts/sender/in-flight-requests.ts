@@ -16,7 +16,7 @@ export class BrokerTraffic {
   answeredAtMs = -Infinity
   /** The largest request that the broker is known to read. */
   acceptedBytes = SAFE_REQUEST_BYTES
-  /** A larger one is in flight. If the broker hangs up on it, whatever followed would be lost too, so nothing does. */
+  /** A request above `acceptedBytes` is in flight. No other is sent behind it, since a hang-up would lose that one too. */
   isTryingLarger = false
   /** The broker has hung up on several batches that made a larger request together, so none is packed that large again. */
   refusesLarge = false
@@ -38,7 +38,7 @@ export class BrokerTraffic {
     return (this.isTryingLarger = sizeBytes > this.acceptedBytes)
   }
 
-  /** Such a batch goes alone next time, so that another hang-up can be put down to it. */
+  /** Whether the broker has hung up on a request of this batch alone. Its retry waits for an empty connection, to isolate the cause. */
   hasHungUpOn(batch: ProducerBatch): boolean {
     return batch.sentCount > 0 && this.#hangUps.has(batch)
   }
@@ -53,7 +53,7 @@ export class BrokerTraffic {
     if (wasLarger) this.refusesLarge = true
     // The broker may have restarted with a lower limit.
     else if (sizeBytes > SAFE_REQUEST_BYTES) this.acceptedBytes = SAFE_REQUEST_BYTES
-    // With no large request about, size was not the cause, and may not have been before.
+    // The broker hung up with no large request in flight, so size may not explain the earlier hang-ups either. Forget them.
     else if (!this.isTryingLarger) this.#hangUps = new WeakMap()
     return false
   }

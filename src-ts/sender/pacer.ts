@@ -11,9 +11,9 @@ import { PACER_PROBE_MS } from '../common/times.js'
 
 /** A request of this size has little to gain by waiting for more records, and its time says nothing of a small one's. */
 export const LARGE_REQUEST_BYTES = 64 * 1024
-/** A request that takes this many round trips has waited at the broker, and one that takes the inverse shows a shorter trip. */
+/** A request that is slower than `roundTripMs` by this factor has queued at the broker. One that is faster by it shows a shorter trip. */
 const QUEUED_FACTOR = 1.25
-/** If so many in a row seem to have waited despite the pacing, the round trip itself may have grown. */
+/** After this many slow requests in a row the round trip itself may have grown, so requests go one at a time to measure it. */
 const QUEUED_BEFORE_REMEASURING = 8
 const SAMPLE_COUNT = 5
 
@@ -40,7 +40,7 @@ class RecentMedian {
 
 export interface PacedRequest {
   readonly sentAtMs: number
-  /** Since the request ahead of it was sent; Infinity if none was in flight. */
+  /** How long after the previous request this request was sent. Infinity if no other was in flight. */
   readonly behindMs: number
   readonly isLarge: boolean
   /** False for a large request, and for any request behind one. */

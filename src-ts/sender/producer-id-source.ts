@@ -10,7 +10,7 @@ export interface ProducerIdSource {
   readonly isAllOrNothing: boolean
   /** The id for the partition's next batch. After `pending`, the source marks the queue as changed when it has news. */
   idFor(queue: PartitionQueue): ProducerIdAndEpoch | 'not-idempotent' | 'pending'
-  /** A partition cannot go on under this epoch. */
+  /** A partition has a gap in its sequences under this epoch, so its next batch needs a new epoch. */
   retire(id: ProducerIdAndEpoch): void
   /** A broker has shown that it lost its state, so it may have given this id to another producer too. */
   stateLost?(id: ProducerIdAndEpoch): void

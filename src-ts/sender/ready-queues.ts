@@ -13,11 +13,11 @@ import type { BrokerTraffic, InFlightRequests } from './in-flight-requests.js'
 import type { Retries } from './retries.js'
 import type { Sequences } from './sequences.js'
 
-/** The queues whose next batch could go to one broker, each set in the order in which they became so. */
+/** The queues whose next batch could go to one broker, longest waiting first. `lingering` ones await `lingerMs`. */
 export class Outbox {
   readonly due = new Set<PartitionQueue>()
   readonly lingering = new Set<PartitionQueue>()
-  /** Whether the last poll left the due batches here at the pacer's word. */
+  /** True if the pacer held the due batches back at the last poll. */
   isPaced = false
 
   constructor(

@@ -13,7 +13,7 @@ import type { OwnStage } from './holdups.js'
 
 type ProtocolError = ReturnType<typeof protocolError>
 
-/** Calls share a batch above `bufferMemory`, and so its deadline, only within this part of `maxBlockMs`. */
+/** A batch above `bufferMemory` takes calls only for this fraction of `maxBlockMs`, since later calls would share its deadline. */
 const OVERFLOW_OPEN_PART = 1 / 100
 
 export interface RetriesOptions {

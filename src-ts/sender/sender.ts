@@ -148,7 +148,10 @@ export class Sender {
     return outbox?.isPaced === true && batch.queue.readySet === outbox.due && !batch.isInFlight ? 'paced' : null
   }
 
-  /** A batch that is due takes the others for its broker along, lingering or not. Returns when pacing ends, if by time. */
+  /**
+   * Sends one broker's requests. Once any batch is due, that broker's lingering batches go too. If the pacer holds the
+   * request until some time, returns that time, and otherwise Infinity.
+   */
   #drain(outbox: Outbox, nowMs: number, isUrgent: boolean): number {
     const { inFlight, settings } = this.#options
     outbox.isPaced = false
@@ -207,7 +210,10 @@ export class Sender {
     }
   }
 
-  /** A batch above `bufferMemory` does not go to a broker that has gone silent: it would turn from not written into unknown. */
+  /**
+   * A batch above `bufferMemory` waits while the broker owes a reply and has said nothing since the batch was opened.
+   * Unsent, the batch can still fail as `not-written`; sent to a dead broker, it could only fail as `unknown`.
+   */
   #mustAwaitAnswer(batch: ProducerBatch, traffic: BrokerTraffic): boolean {
     if (traffic.inFlight === 0) return false
     const isSilent = traffic.answeredAtMs <= batch.createdAtMs

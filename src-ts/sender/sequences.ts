@@ -87,7 +87,7 @@ export class Sequences {
     if (sequence.id !== null) batch.setStamp(sequence.take(sequence.id, batch.recordCount, realMs))
   }
 
-  /** For a broker that cannot bump an epoch, when nothing that failed can have been written. */
+  /** Reuses the sequences of failed batches. Only for a broker that cannot bump an epoch, and only if none of them was written. */
   rewind(): void {
     for (const sequences of this.#topics.values()) for (const sequence of sequences) sequence.rewind()
   }
@@ -121,7 +121,7 @@ export class Sequences {
    */
   #repair(queue: PartitionQueue, sequence: PartitionSequence): void {
     const first = queue.first as ProducerBatch
-    // One that went without a sequence and was refused takes one next time, if sequences have been granted since.
+    // A batch that was sent without a sequence and refused is unfrozen, so that it gets one if a producer id has come since.
     if (first.stamp === null && !first.mayBeWritten && first.readers === 0) first.setStamp(null)
     if (sequence.rejection !== null) this.#recover(queue, sequence, sequence.rejection)
     else if (sequence.hasGap && !this.source.isAllOrNothing) {
