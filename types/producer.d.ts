@@ -37,7 +37,7 @@ export type CallOptions = SendOptions & Cancellable
 
 /** For records that `encode()` has made: the interceptors' `onSend` and the serializers do not run again. */
 type Encoded = CallOptions & { encoded: true }
-type OutgoingRecord<K, V> = OutgoingMessage<K, V> & { topic: string } & CallOptions
+type OutgoingRecord<K, V> = OutgoingMessage<K, V> & { topic: string } & Cancellable
 
 interface TopicMessages<K, V> {
   topic: string

@@ -130,21 +130,21 @@ test('calls that are aborted while they wait give their room back', async (t) =>
 
 for (const [metadata, restMs] of Object.entries({ fresh: 0, 'older than metadataMaxAge': 301_000 })) {
   test(`a healthy broker takes a burst of small unawaited sends that is several times bufferMemory, with metadata that is ${metadata}`, async (t) => {
-    const { world, run, all, send, stored } = await simulate(t, { bufferMemory: MIB, maxWaitingBytes: 4 * MIB })
+    const { world, run, all, send, stored } = await simulate(t, { bufferMemory: 16 * MIB, maxWaitingBytes: 64 * MIB })
     await run(send('first'))
     await world.advance(restMs)
-    // The default limits take 900,000 such sends, and these limits are a 64th of the defaults.
-    const names = numbered(900_000 / 64)
+    // The default limits take 900,000 such sends, and these limits are a quarter of the defaults.
+    const names = numbered(900_000 / 4)
     await all(names.map((name) => send(padded(name, 100))))
     t.deepEqual(stored(), ['first', ...names])
   })
 }
 
 test('a burst that takes seconds in one turn is not mistaken for a stuck partition', async (t) => {
-  const { world, run, all, send } = await simulate(t, { bufferMemory: MIB, maxWaitingBytes: 4 * MIB })
+  const { world, run, all, send } = await simulate(t, { bufferMemory: 16 * MIB, maxWaitingBytes: 64 * MIB })
   await run(send('first'))
-  const calls = numbered(900_000 / 64).map((name, index) => {
-    if (index % 100 === 0) world.stall(20)
+  const calls = numbered(900_000 / 4).map((name, index) => {
+    if (index % 1600 === 0) world.stall(20)
     return send(padded(name, 100))
   })
   await t.notThrowsAsync(all(calls))

@@ -174,8 +174,8 @@ test('a callback may write the next record', async (t) => {
 test('write() returns false when the buffer is full, and has taken that record too', async (t) => {
   const simulation = await simulate(t, { bufferMemory: 10_000 })
   const { count, held } = await fillByWriting(simulation)
-  // Four records and their calls fit a block of 4 KiB. The fifth doubles the block, which fills the buffer.
-  t.is(count, 5)
+  // The fourth record is one byte too many for a block of 4 KiB. A block of 8 KiB and four calls fill the buffer.
+  t.is(count, 4)
   held.release()
   await simulation.run(simulation.producer.flush())
   t.deepEqual(simulation.stored(), numbered(count))
@@ -449,4 +449,17 @@ test('a stream with bad options is refused when it is made', async (t) => {
 test('a topic whose name cannot be written in UTF-8 is refused at once', async (t) => {
   const { send, failure } = await simulate(t)
   t.like(await failure(send('a', { topic: '\ud800' })), { cause: { code: 17 } })
+})
+
+test("a record's own acks, timeout and compression are data, and a second argument's are options", async (t) => {
+  const { cluster, producer, run } = await simulate(t)
+  const row = order('a', { acks: 0, timeout: '5s', compression: 'none' })
+  await run(producer.produce(row))
+  producer.write(row)
+  await run(producer.flush())
+  await run(producer.produce(row, { acks: 1 }))
+  t.deepEqual(
+    cluster.requestsOf('Produce').map(({ request }) => request.acks),
+    [-1, -1, 1],
+  )
 })

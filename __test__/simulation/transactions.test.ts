@@ -102,7 +102,7 @@ inBothVersions('any send that rejects spoils the transaction: a debit never comm
   for (const credit of [
     {},
     { value: 42 },
-    { value: 'a', acks: 1 },
+    { value: 'a', signal: 'stop' },
     { value: 'a', topic: '' },
     { value: 'a', timeoutMs: -1 },
   ]) {

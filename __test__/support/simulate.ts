@@ -7,7 +7,7 @@
  *   await run(send('a'))
  */
 import assert from 'node:assert/strict'
-import { clientSettings, producerSettings } from '../../src-ts/config/settings.js'
+import { clientSettings, producerSettings } from '../../src-ts/config/read-settings.js'
 import { createLogger, logLevel } from '../../src-ts/common/logger.js'
 import { createProducer } from '../../src-ts/producer/producer.js'
 import { readRecords } from '../../src-ts/testing/record-batch.js'

@@ -1,5 +1,5 @@
 import test from 'ava'
-import { clientSettings, producerSettings } from '../../src-ts/config/settings.js'
+import { clientSettings, producerSettings } from '../../src-ts/config/read-settings.js'
 import { createLogger } from '../../src-ts/common/logger.js'
 
 function settle(producerConfig?, clientConfig = {}) {

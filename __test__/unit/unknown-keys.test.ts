@@ -2,7 +2,7 @@
 import test from 'ava'
 import { createLogger } from '../../src-ts/common/logger.js'
 import { captureClient, delegatedOptions } from '../../src-ts/config/client.js'
-import { producerSettings } from '../../src-ts/config/settings.js'
+import { producerSettings } from '../../src-ts/config/read-settings.js'
 
 const brokers = ['a:9092', 'b:9092']
 const sasl = { mechanism: 'plain', username: 'shop', password: 'hunter2' }

@@ -66,6 +66,11 @@ export const NO_OPTIONS: CallOptions & { topicMessages?: unknown } = {
   encoded: undefined,
 }
 
+/** A record may be a spread row of data, whose own `acks` or `timeout` must not change how it is sent. */
+export function optionsOfRecord({ signal, timeoutMs }: CallOptions): CallOptions {
+  return signal === undefined && timeoutMs === undefined ? NO_OPTIONS : { signal, timeoutMs }
+}
+
 /** Options may stand beside the messages, as in KafkaJS, or in a second argument, which then wins. */
 export function mergeOptions(first: CallOptions, second: CallOptions): CallOptions {
   const [a, b] = [checkSignal(first.signal), checkSignal(second.signal)]

@@ -23,6 +23,7 @@ import {
   checkValues,
   joinByTopic,
   mergeOptions,
+  optionsOfRecord,
   readOptions,
   topicMessages,
   topicsOfBatch,
@@ -173,8 +174,8 @@ export class SendPath implements Destination {
       const isRecord = operation === 'produce' || operation === 'write'
       if (operation === 'sendBatch') topics = topicsOfBatch(request)
       else topics = [topicMessages(request.topic as string, isRecord ? [request] : (request.messages as UserMessage[]))]
-      let given: CallOptions = request
-      if (more !== undefined && more !== null) given = operation === 'write' ? more : mergeOptions(request, more)
+      let given = isRecord ? optionsOfRecord(request) : request
+      if (more !== undefined && more !== null) given = operation === 'write' ? more : mergeOptions(given, more)
       // A record's own fields may come from anywhere, and must not be able to turn off a hook that masks secrets.
       const isEncoded = more?.encoded === true || (!isRecord && request.encoded === true)
       if (!isSendTraced()) this.#send(send, topics, given, isEncoded)

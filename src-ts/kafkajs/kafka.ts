@@ -11,7 +11,7 @@ import type {
 } from '../../index.js'
 import { Options } from '../config/options.js'
 import { captureClient, delegatedOptions } from '../config/client.js'
-import { clientSettings, producerSettings } from '../config/settings.js'
+import { clientSettings, producerSettings } from '../config/read-settings.js'
 import { createLogger } from '../common/logger.js'
 import { createProducer } from '../producer/producer.js'
 import { userCodec } from './codecs.js'

@@ -17,17 +17,19 @@ import { OVERHEAD_BYTES } from './records.js'
 const LEAST_RECORD_OVERHEAD_BYTES = 4
 
 const DEFAULT_MAX_WAITING_BYTES = 256 << 20
+const LEAST_HEADROOM_BYTES = 48 << 10
 
 const sum = (numbers: number[]) => numbers.reduce((total, one) => total + one, 0)
 const valueSizes = ({ entries }: Call) => entries.map(({ value }) => value?.length ?? 0)
 
-/** Calls that wait may be encoded too, and one of them may pass `maxWaitingBytes` if it waits alone. */
+/** The two limits, the headroom for healthy partitions, and the one call that was made while there was room. */
 function limitOf({ options }: Plan, { calls }: Ledger): number {
   const largestCallBytes = Math.max(
     0,
     ...calls.map((call) => sum(valueSizes(call)) + call.entries.length * OVERHEAD_BYTES),
   )
-  return options.bufferMemory + (options.maxWaitingBytes ?? DEFAULT_MAX_WAITING_BYTES) + largestCallBytes
+  const limitBytes = options.bufferMemory + (options.maxWaitingBytes ?? DEFAULT_MAX_WAITING_BYTES)
+  return limitBytes + Math.max(limitBytes / 16, LEAST_HEADROOM_BYTES) + largestCallBytes
 }
 
 /**

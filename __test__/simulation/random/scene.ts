@@ -1,7 +1,7 @@
 /** Builds what one seed runs in: the virtual world, and the real producer with the user's code that it calls. */
 import { gzipSync } from 'node:zlib'
 import type { WireProducer } from '../../../index.js'
-import { clientSettings, producerSettings } from '../../../src-ts/config/settings.js'
+import { clientSettings, producerSettings } from '../../../src-ts/config/read-settings.js'
 import { createLogger, logLevel } from '../../../src-ts/common/logger.js'
 import { createProducer } from '../../../src-ts/producer/producer.js'
 import type { BatchStore } from '../../../src-ts/addon/batch-store.js'
