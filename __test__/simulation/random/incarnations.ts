@@ -10,6 +10,8 @@ export interface Incarnation {
   index: number
   clusterId: string
   sinceMs: number
+  /** When its cluster id last came to stand behind the addresses. Offsets from before are another cluster's. */
+  idSinceMs: number
   offsets: GroupOffsets
   /** Nothing in its handshake or metadata tells it from the one before: the same cluster id, and no topic ids. */
   isLookalike: boolean
@@ -20,6 +22,7 @@ const FIRST_METADATA_WITH_TOPIC_IDS = 10
 export class Incarnations {
   readonly all: Incarnation[] = []
   current: Incarnation
+  #idSinceMs = 0
   readonly #cluster: ScriptedCluster
   /** Has no entry for a log that the current incarnation made since it began or came back. */
   readonly #owners = new Map<PartitionLog, Incarnation>()
@@ -65,12 +68,20 @@ export class Incarnations {
     for (const { partitions } of [...cluster.deletedTopics, ...cluster.topics.values()]) {
       for (const log of partitions) this.#owners.set(log, this.of(log))
     }
+    if (nextClusterId !== cluster.clusterId) this.#idSinceMs = cluster.clock.monotonicMs()
     cluster.wipe(nextClusterId)
   }
 
   #add(isLookalike: boolean): Incarnation {
     const { clusterId, offsets, clock } = this.#cluster
-    this.all.push({ index: this.all.length, clusterId, sinceMs: clock.monotonicMs(), offsets, isLookalike })
+    this.all.push({
+      index: this.all.length,
+      clusterId,
+      sinceMs: clock.monotonicMs(),
+      idSinceMs: this.#idSinceMs,
+      offsets,
+      isLookalike,
+    })
     return this.all.at(-1)!
   }
 }

@@ -13,7 +13,7 @@ import type { Scene } from './scene.js'
 export class LookalikeWatch {
   readonly #scene: Scene
   /** By record id: where the other batch lies that the record's was taken for, and when that lookalike began. */
-  readonly #mistaken = new Map<number, { place: string; offset: number; sinceMs: number }>()
+  readonly #mistaken = new Map<number, { place: string; offset: number; sinceMs: number; idSinceMs: number }>()
 
   constructor(scene: Scene) {
     this.#scene = scene
@@ -21,14 +21,14 @@ export class LookalikeWatch {
 
   see(exchange: Exchange): void {
     const { incarnations, world } = this.#scene
-    const { isLookalike, sinceMs } = incarnations.current
+    const { isLookalike, sinceMs, idSinceMs } = incarnations.current
     if (!isLookalike) return
     const apply = exchange.apply.bind(exchange)
     exchange.apply = () => {
       for (const batch of exchange.batches.filter(({ bytes }) => hasValidChecksum(bytes))) {
         const twin = world.cluster.topics.get(batch.topic)?.partitions[batch.partition]?.duplicateOf(batch)
         if (!twin || isSameWriter(this.#firstCallOf(twin as StoredBatch), this.#firstCallOf(batch)!)) continue
-        const mistake = { place: `${batch.topic}${batch.partition}`, offset: twin.baseOffset, sinceMs }
+        const mistake = { place: `${batch.topic}${batch.partition}`, offset: twin.baseOffset, sinceMs, idSinceMs }
         for (const record of readRecords(batch.bytes)) this.#mistaken.set(idOf(record), mistake)
       }
       return apply()
@@ -39,8 +39,10 @@ export class LookalikeWatch {
     const mistake = this.#mistaken.get(id)
     if (!mistake) return false
     const highest = new Map<string, number>()
+    // A topic that has been idle for this long is forgotten, and its offsets with it.
+    const rememberedSinceMs = call.startMs - (this.#scene.plan.options.metadataMaxIdleMs ?? 300_000)
     const earlier = this.#scene.ledger.calls
-      .filter((other) => isSameWriter(other, call))
+      .filter((other) => isSameWriter(other, call) && other.startMs >= Math.max(mistake.idSinceMs, rememberedSinceMs))
       .filter(
         ({ settled, acks, nestedIn }) => acks === -1 && !nestedIn && settled !== null && settled.atMs < call.startMs,
       )
