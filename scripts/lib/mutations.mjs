@@ -51,8 +51,8 @@ export const MUTATIONS = [
   {
     title: 'keep the producer id when a topic has a new id',
     file: 'src-ts/producer/assembly.ts',
-    text: 'onTopicLost: () => this.idempotentId.discard()',
-    replacement: 'onTopicLost() {}',
+    text: 'onTopicLost: () => {',
+    replacement: 'onTopicLost() {}, unused: () => {',
     violation: LOSS,
     flags: LOST_STATE,
   },

@@ -21,19 +21,16 @@ export class ProducerMemory {
   readonly #roomBytes: number
   readonly #limitBytes: number
   readonly #headroomBytes: number
+  /** Where the headroom begins: at the limits, or as far past them as the last call that found room has gone. */
+  #headroomFromBytes: number
+  #didLastCallFindRoom = true
 
-  constructor({
-    bufferMemory,
-    maxWaitingBytes,
-    batchSize,
-  }: Pick<ProducerSettings, 'bufferMemory' | 'maxWaitingBytes' | 'batchSize'>) {
+  constructor({ bufferMemory, maxWaitingBytes }: Pick<ProducerSettings, 'bufferMemory' | 'maxWaitingBytes'>) {
     this.bufferMemory = bufferMemory
     this.maxWaitingBytes = maxWaitingBytes
     this.#roomBytes = maxWaitingBytes === 0 ? bufferMemory / 2 : bufferMemory
-    this.#limitBytes = bufferMemory + maxWaitingBytes
-    // The last call that found room may have grown a batch's block by this much past the limits.
-    const overshootBytes = Math.max(batchSize - maxWaitingBytes, 0)
-    this.#headroomBytes = Math.max(this.#limitBytes * HEADROOM_PART, MIN_HEADROOM_BYTES + overshootBytes)
+    this.#limitBytes = this.#headroomFromBytes = bufferMemory + maxWaitingBytes
+    this.#headroomBytes = Math.max(this.#limitBytes * HEADROOM_PART, MIN_HEADROOM_BYTES)
   }
 
   /** What `write()` returns. */
@@ -47,7 +44,10 @@ export class ProducerMemory {
 
   /** A call that is made while there is room is never refused, whatever its size. It holds `ownBytes` already. */
   hadRoomBefore(ownBytes: number): boolean {
-    return this.heldBytes - ownBytes < this.#roomBytes
+    const othersBytes = this.heldBytes - ownBytes
+    const hadRoom = othersBytes < this.#roomBytes
+    if (!hadRoom && this.#didLastCallFindRoom) this.#headroomFromBytes = Math.max(this.#limitBytes, othersBytes)
+    return (this.#didLastCallFindRoom = hadRoom)
   }
 
   /** Whether this much more stays within `bufferMemory` plus `maxWaitingBytes`, and so needs no headroom. */
@@ -57,7 +57,7 @@ export class ProducerMemory {
 
   /** The most that one partition, or one topic's waiting calls, may hold and still be let past the two limits. */
   get headroomShareBytes(): number {
-    const freeBytes = this.#limitBytes + this.#headroomBytes - this.heldBytes
+    const freeBytes = this.#headroomFromBytes + this.#headroomBytes - this.heldBytes
     return Math.min(freeBytes, this.#headroomBytes) * FREE_HEADROOM_PART
   }
 }

@@ -117,7 +117,10 @@ export class Assembly {
       connectPolicy: client.retry,
       random,
       forget: (topic) => this.#forget(topic),
-      onTopicLost: () => this.idempotentId.discard(),
+      onTopicLost: () => {
+        this.idempotentId.discard()
+        this.transactional?.manager.distrustId('A topic in use was deleted, or the brokers were wiped')
+      },
     }))
     const onFetched = listener.metadataFetched
     this.updater = new MetadataUpdater({
@@ -276,7 +279,7 @@ export class Assembly {
   #clusterReplaced(): void {
     this.idempotentId.discard()
     for (const { sequences } of this.senders) sequences.loseAll()
-    this.transactional?.manager.clusterReplaced()
+    this.transactional?.manager.distrustId('Another cluster has taken over')
     this.metadata.requestUpdate()
   }
 

@@ -132,10 +132,10 @@ export class TransactionManager implements ProducerIdSource {
     this.id.giveUp(errorCode, 'take its records')
   }
 
-  /** The other cluster knows nothing of the open transaction, which must not go on there. */
-  clusterReplaced(): void {
+  /** The brokers may know nothing of the open transaction, and may have given its producer id to someone else. */
+  distrustId(sign: string): void {
     this.id.needsNewEpoch = true
-    if (this.current !== null) this.spoil(this.current, new KafkaJSError('Another cluster has taken over'))
+    if (this.current !== null) this.spoil(this.current, new KafkaJSError(sign))
   }
 
   batchSent(): void {
@@ -284,7 +284,7 @@ export class TransactionManager implements ProducerIdSource {
       // A late copy of an InitProducerId makes the coordinator forget that the first attempt went through.
       const isForgotten = errorCode === E.INVALID_TXN_STATE && isRepeatedAbort
       const hadNothingToEnd =
-        isForgotten || ((errorCode === E.INVALID_TXN_STATE || isVague) && transaction.isStarted === 'maybe')
+        isForgotten || isVague || (errorCode === E.INVALID_TXN_STATE && transaction.isStarted === 'maybe')
       id.needsNewEpoch ||= isVague || isForgotten
       if (errorCode !== 0 && !hadNothingToEnd) throw this.#endRefused(transaction, commits, errorCode)
       if (response !== null && response.producerId >= 0n && errorCode === 0) {
