@@ -80,7 +80,11 @@ export class TransactionalId {
   async #prepare(): Promise<void> {
     if (this.fatalFailure !== null) throw errorOf(this.fatalFailure)
     const isUpgrade = !this.isVersion2 && this.#wantsVersion2()
-    if (this.holder === null || ((this.needsNewEpoch || isUpgrade) && this.canBumpEpoch)) await this.#init()
+    const old = this.holder
+    if (old === null || ((this.needsNewEpoch || isUpgrade) && this.canBumpEpoch)) await this.#init()
+    // A wiped coordinator can hand out the old id and epoch again, whose sequences are partly used.
+    const { holder } = this
+    if (holder !== old && holder?.producerId === old?.producerId && holder?.epoch === old?.epoch) await this.#init()
     this.isVersion2 = this.#wantsVersion2()
   }
 
