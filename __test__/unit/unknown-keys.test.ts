@@ -142,6 +142,11 @@ test("a framework's own keys are neither refused nor warned of", (t) => {
   t.deepEqual(make(own, own), [])
 })
 
+test("a call's deadline that is given to the client or the producer is named in a warning", (t) => {
+  const warnings = [...make({ timeoutMs: 200 }, {}), ...make({}, { timeoutMs: 200 }), ...make({}, { timeout: 200 })]
+  t.is(warnings.filter((warning) => warning.includes('give "timeoutMs" to each send')).length, 3)
+})
+
 test('a warning names each other ignored key that looks meant, in the client too', (t) => {
   const [client, producer] = make(
     { deliveryTimeoutMs: 5000, connectionTimout: 5, 'request.timeout.ms': 5, team: 'payments' },
