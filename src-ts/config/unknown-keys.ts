@@ -153,7 +153,7 @@ function adviceFor(key: string, known: readonly string[]): string | undefined {
   if (/^compression(\.(type|codec))?$/.test(name)) {
     return 'set it on each send, or as "sendDefaults.compression", to one of CompressionTypes, such as CompressionTypes.GZIP'
   }
-  if (/^timeout(\.?ms)?$/.test(name)) return 'give "timeoutMs" to each send, or "deliveryTimeoutMs" to producer()'
+  if (/^timeout(ms)?$/i.test(key)) return 'give "timeoutMs" to each send, or "deliveryTimeoutMs" to producer()'
   if (name === 'retries') return 'did you mean "retry.retries"?'
   const isMeant = (option: string) => [key, `${key}Ms`, key.replace(/ms$/i, '')].some((as) => isSpellingOf(as, option))
   const own = known.find(isMeant)
