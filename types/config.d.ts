@@ -29,11 +29,11 @@ export interface WireProducerConfig<K = Bytes, V = Bytes> extends Omit<ProducerC
   lingerMs?: number
   /** The uncompressed bytes at which a batch is full. Default: 262144. */
   batchSize?: number
-  /** The most uncompressed bytes held in batches. Default: 64 MiB. */
+  /** The memory, overhead included, at which `write()` returns false. Default: 64 MiB. */
   bufferMemory?: number
   /** How long a call may wait for metadata, a serializer and memory. Default: 60000. */
   maxBlockMs?: number
-  /** The most bytes that may wait for memory; past it a call rejects at once. Default: 256 MiB. */
+  /** How far unawaited calls may go past `bufferMemory`; beyond it a call rejects at once. Default: 256 MiB. */
   maxWaitingBytes?: number
   /** How long a batched record is tried before it fails. Default: 120000. */
   deliveryTimeoutMs?: number

@@ -75,7 +75,8 @@ test.after.always(async () => {
 function describe(tracer, topic, { records, counts }, { spans, pathways }) {
   const { spanIdOf, clusterIdAttribute } = TRACERS[tracer]
   // A validation error quotes the message, with the ids in its headers.
-  const unquoted = (_key, value) => (typeof value === 'string' ? value.replace(/: \{".*/, '') : value)
+  const unquoted = (_key, value) =>
+    typeof value === 'string' ? value.replace(/: (\{"|the message at index).*/, '') : value
   const general = (value) => JSON.stringify(value, unquoted).replaceAll(topic, 'TOPIC')
   const sorted = (list) => list.map(general).toSorted().map(JSON.parse)
   const carriedBy = (id) => records.filter(({ headers }) => spanIdOf(headers) === id)
