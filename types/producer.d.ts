@@ -55,13 +55,17 @@ type PlainIfUntyped<K, V, Plain, Typed> = Message extends TypedMessage<K, V> ? P
 interface Sender<K, V> {
   send(this: never, record: ProducerRecord): Promise<RecordMetadata[]>
   /** Resolves with one entry for each partition written to. The messages are captured before it returns. */
-  send(record: TypedRecord<K, V>, options?: CallOptions): Promise<RecordMetadata[]>
-  send(record: ProducerRecord & Encoded): Promise<RecordMetadata[]>
+  send(
+    record: TypedRecord<K, V> | (TypedRecord<Bytes, Bytes> & Encoded),
+    options?: CallOptions,
+  ): Promise<RecordMetadata[]>
   send(record: PlainIfUntyped<K, V, ProducerRecord, TypedRecord<K, V>>): Promise<RecordMetadata[]>
   sendBatch(this: never, batch: ProducerBatch): Promise<RecordMetadata[]>
   /** `send`, for several topics. */
-  sendBatch(batch: TypedBatch<K, V>, options?: CallOptions): Promise<RecordMetadata[]>
-  sendBatch(batch: ProducerBatch & Encoded): Promise<RecordMetadata[]>
+  sendBatch(
+    batch: TypedBatch<K, V> | (TypedBatch<Bytes, Bytes> & Encoded),
+    options?: CallOptions,
+  ): Promise<RecordMetadata[]>
   sendBatch(batch: PlainIfUntyped<K, V, ProducerBatch, TypedBatch<K, V>>): Promise<RecordMetadata[]>
   produce(record: OutgoingRecord<Bytes, Bytes>, options: Encoded): Promise<Receipt>
   /** Sends one record, and resolves with its own offset. */
