@@ -1,6 +1,6 @@
 /** Memory while the broker takes nothing, and what it costs to fail a full buffer. */
 import { setTimeout as sleep } from 'node:timers/promises'
-import { MIB, liveHeapMib, longestStallMs, peakRssMib, watchMemory } from '../meters.js'
+import { MIB, liveHeapMib, longestStallMs, meterLiveMemory, peakRssMib, watchMemory } from '../meters.js'
 import { STALL, STOP, VALUE, connectBefore, flood, freshText, sendOne, times, writeUntilFull } from '../traffic.js'
 
 const cluster = { topics: { orders: 6 } }
@@ -18,10 +18,21 @@ const withinBothLimits = {
 }
 
 /** `call(producer)` makes one call, which nobody awaits. */
-function flooding({ title, fault = STALL, options, callCount, perTurn, call, figures = withinBothLimits }) {
+function flooding({
+  title,
+  fault = STALL,
+  options,
+  callCount,
+  perTurn,
+  call,
+  figures = withinBothLimits,
+  makesGarbage,
+}) {
   async function run(lab) {
+    const liveMib = makesGarbage && meterLiveMemory(lab)
     const producer = await connectBefore(lab, fault, options)
-    const grownMib = await watchMemory()
+    const startMib = makesGarbage && liveMib()
+    const grownMib = makesGarbage ? () => liveHeapMib().then(() => liveMib() - startMib) : await watchMemory()
     const peakBeforeMib = peakRssMib()
     const tally = await flood(callCount, () => call(producer), perTurn)
     await lab.report({ rise: peakRssMib() - peakBeforeMib, held: await grownMib(), failed: tally.failedCount })
@@ -106,6 +117,7 @@ export const probes = {
     },
     callCount: 10_000,
     perTurn: 10_000,
+    makesGarbage: true,
     call: (producer) => sendOne(producer, 'orders', { value: { text: freshText(50_000) } }),
     figures: { ...withinBothLimits, held: heldAtMost(1.25 * (4 + 16)) },
   }),
