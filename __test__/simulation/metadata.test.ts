@@ -225,11 +225,11 @@ for (const [ending, { count, end, ...options }] of Object.entries<any>({
       const { world, producer, run } = await simulate(t, { world: { autoCreate: false }, ...options })
       // Callers hear over several turns in any case, so this counts where each failure is decided.
       const countByTurn = new Map<number, number>()
-      const { failed } = IncompleteSends.prototype
-      t.teardown(() => void (IncompleteSends.prototype.failed = failed))
-      IncompleteSends.prototype.failed = function (...given) {
+      const { refused } = IncompleteSends.prototype
+      t.teardown(() => void (IncompleteSends.prototype.refused = refused))
+      IncompleteSends.prototype.refused = function (...given) {
         countByTurn.set(world.loop.eventCount, (countByTurn.get(world.loop.eventCount) ?? 0) + 1)
-        failed.apply(this, given)
+        refused.apply(this, given)
       }
       let heardCount = 0
       for (let made = 0; made < count; made++) producer.write({ topic: 'missing', value: 'a' }, () => heardCount++)

@@ -1,9 +1,9 @@
 /** Checks the options of a sign-in function. Any of them may be a secret, so an error never quotes a value. */
 import { KafkaJSNonRetriableError } from '../common/errors.js'
+import { MAX_TIMER_MS } from '../common/times.js'
 
 /** With the pause before a fetch, this fits in the 10 s that a connection has for its set-up. */
 export const DEFAULT_TIMEOUT_MS = 5000
-export const MAX_TIMER_MS = 2 ** 31 - 1
 
 type Name<Options> = keyof Options & string
 

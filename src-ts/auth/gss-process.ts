@@ -5,7 +5,7 @@
  */
 import type { ChildProcess } from 'node:child_process'
 import { KafkaJSError } from '../common/errors.js'
-import { MAX_TIMER_MS } from './arguments.js'
+import { MAX_TIMER_MS } from '../common/times.js'
 
 /** Logins come in bursts. Within one, the process and the tickets that it holds are shared. */
 const IDLE_MS = 60_000

@@ -6,7 +6,7 @@
 import type { BearerToken, TokenSasl } from '../../types/auth.js'
 import { exponentialBackoffMs } from '../common/backoff.js'
 import { KafkaJSError, messageOf } from '../common/errors.js'
-import { MAX_TIMER_MS } from './arguments.js'
+import { MAX_TIMER_MS } from '../common/times.js'
 
 /** A token is renewed at a random point between these shares of its life, so that replicas do not all ask at once. */
 const RENEW_FROM = 0.7

@@ -9,7 +9,7 @@ import type { ProducerMemory } from '../accumulator/producer-memory.js'
 import type { Runtime } from '../common/runtime.js'
 
 /** An outage can fail a million calls at once. This many keep the event loop for a few milliseconds. */
-const FAILURES_PER_TURN = 1000
+export const FAILURES_PER_TURN = 1000
 /** `RESOLVED.then(...)` queues a microtask. A test's fake timers replace `queueMicrotask` and `nextTick`, but not this. */
 export const RESOLVED = Promise.resolve()
 
@@ -65,27 +65,20 @@ export class IncompleteSends {
     this.memory = options.memory
   }
 
-  /** Whether some callers have yet to hear of a failure. */
-  get isTelling(): boolean {
-    return this.#isTellingDue
+  /** For a call that has reached a batch, or was abandoned. */
+  failed(send: FailedSend): void {
+    this.#tellSoon(send, false)
+    send.hold(ENTRY_HEAP_BYTES)
+    this.#failed.push(send)
   }
 
   /**
-   * A caller who `mayRepeatAtOnce` hears only after the event loop has turned. Sending again in a chain of microtasks
-   * would otherwise keep a full buffer from ever draining.
+   * For a call that never reached a batch. A caller who `mayRepeatAtOnce` hears only after the event loop has turned.
+   * Sending again in a chain of microtasks would otherwise keep a full buffer from ever draining.
    */
-  failed(send: FailedSend, wasRefused: boolean, mayRepeatAtOnce: boolean): void {
-    this.#options.onFailure?.(send)
-    if (!this.#isTellingDue) {
-      if (mayRepeatAtOnce) this.#options.runtime.defer(this.#tell)
-      else void RESOLVED.then(this.#tell)
-      this.#isTellingDue = true
-    }
-    if (wasRefused) this.#refused.push(send)
-    else {
-      send.hold(ENTRY_HEAP_BYTES)
-      this.#failed.push(send)
-    }
+  refused(send: FailedSend, mayRepeatAtOnce: boolean): void {
+    this.#tellSoon(send, mayRepeatAtOnce)
+    this.#refused.push(send)
   }
 
   /** Resolves when every call made so far has settled, and its caller has heard. */
@@ -99,6 +92,14 @@ export class IncompleteSends {
     this.flushCount++
     await this.#earlier
     this.flushCount--
+  }
+
+  #tellSoon(send: FailedSend, isAfterTurn: boolean): void {
+    this.#options.onFailure?.(send)
+    if (this.#isTellingDue) return
+    if (isAfterTurn) this.#options.runtime.defer(this.#tell)
+    else void RESOLVED.then(this.#tell)
+    this.#isTellingDue = true
   }
 
   readonly #tell = (): void => {

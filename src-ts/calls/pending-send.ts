@@ -209,7 +209,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     if (failure !== null) (this.#extra ??= new Extra()).failure ??= failure
     if (--this.#openCount > 0) return
     if (this.failure === null) this.tell(null)
-    else this.#cohort?.sends.failed(this, false, false)
+    else this.#cohort?.sends.failed(this)
   }
 
   /** In place of `placed`: fails the records that are in no batch, and withdraws those that have not been sent. */
@@ -222,7 +222,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     ;(this.#extra ??= new Extra()).failure = failure
     // Give the memory back now: a burst of refused calls must not crowd out a healthy partition's call in the same turn.
     this.hold(-this.heldBytes)
-    this.#cohort?.sends.failed(this, true, this.mayRepeatAtOnce(failure))
+    this.#cohort?.sends.refused(this, this.mayRepeatAtOnce(failure))
     this.#openCount = 0
   }
 
@@ -231,7 +231,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     if (!this.isOpen) return
     ;(this.#extra ??= new Extra()).failure = failure
     withdrawAll(this, failure, true)
-    this.#cohort?.sends.failed(this, false, false)
+    this.#cohort?.sends.failed(this)
     this.#openCount = 0
   }
 
@@ -265,7 +265,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     return result.sort((a, b) => (starts.get(a.topicName) as number) - (starts.get(b.topicName) as number))
   }
 
-  /** Whether the caller is likely to answer this failure by sending again. See `IncompleteSends.failed`. */
+  /** Whether the caller is likely to answer this failure by sending again. See `IncompleteSends.refused`. */
   protected mayRepeatAtOnce({ reason }: Failure): boolean {
     return reason === 'buffer-full'
   }

@@ -20,6 +20,7 @@ import { lookupFailure, unaskableFailure } from '../metadata/topic-failure.js'
 import type { ProducerObserver } from '../telemetry/contract.js'
 import type { TopicMessages } from './arguments.js'
 import { CapturedMessages } from './capture.js'
+import { FAILURES_PER_TURN } from './incomplete-sends.js'
 import { PendingWrite } from './pending-record.js'
 import type { PendingSend } from './pending-send.js'
 import { LateRecords } from './record-writer.js'
@@ -34,8 +35,6 @@ const CAPTURED_MESSAGE_HEAP_BYTES = 1024
 const SERIALIZING_CALLS_WITH_ROOM = 32
 /** With this many calls waiting, old metadata is used without awaiting its refresh: a call takes less memory in a batch. */
 const MAX_CALLS_AWAITING_REFRESH = 1000
-/** Failing more at once would hold the event loop for tens of milliseconds. */
-const FAILURES_PER_TURN = 1000
 
 type Staged = { records: RecordBuffer; from: number }
 

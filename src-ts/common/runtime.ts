@@ -6,6 +6,7 @@ import type { Socket } from 'node:net'
 import { performance } from 'node:perf_hooks'
 import type { ConnectionOptions } from 'node:tls'
 import { realTimers } from './real-timers.js'
+import { MAX_TIMER_MS } from './times.js'
 
 export interface DialOptions {
   host: string
@@ -32,9 +33,6 @@ export interface Runtime {
 const monotonicMs = ((Object.getPrototypeOf(performance) as typeof performance).now ?? performance.now).bind(
   performance,
 )
-
-/** Node fires a longer timer at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1
 
 export const systemRuntime: Runtime = {
   monotonicMs,

@@ -26,3 +26,5 @@ export const PACER_PROBE_MS = 250
 
 /** A program that logs to Kafka makes a failed `write()` of each log line, so those are logged no more often than this. */
 export const WRITE_FAILURE_LOG_MS = 1000
+/** Node fires a longer timer at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1

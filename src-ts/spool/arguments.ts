@@ -2,11 +2,10 @@
 import { resolve } from 'node:path'
 import type { WireProducer } from '../../index.js'
 import type { SpoolOptions } from '../../types/spool.js'
+import { MAX_TIMER_MS } from '../common/times.js'
 
 const DEFAULT_MAX_BYTES = 1024 ** 3
 const DEFAULT_CLOSE_TIMEOUT_MS = 5000
-/** A longer delay overflows Node's timers, which then fire at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1
 
 export function checkProducer(producer: unknown): WireProducer<unknown, unknown> {
   if (typeof (producer as Partial<WireProducer> | null)?.encode === 'function') {

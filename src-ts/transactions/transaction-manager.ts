@@ -117,8 +117,7 @@ export class TransactionManager implements ProducerIdSource {
 
   retire(id: ProducerIdAndEpoch): void {
     if (id !== this.id.holder || this.current === null) return
-    this.id.needsNewEpoch = true
-    this.spoil(this.current, new KafkaJSError('A topic of the transaction was deleted and created again'))
+    this.distrustId('A topic of the transaction was deleted and created again')
   }
 
   /** The epoch cannot change within a transaction, so the answer is yes only from the next one on. */
@@ -278,14 +277,13 @@ export class TransactionManager implements ProducerIdSource {
           id.needsNewEpoch ||= isUnanswered
         },
       })
-      // Redpanda can answer -1 when there is nothing to abort. If that repeats, a new epoch ends whatever there is.
+      // A repeated abort may get -1 from Redpanda, which has nothing left to abort, or INVALID_TXN_STATE, if a late copy
+      // of an InitProducerId made the coordinator forget the first attempt. A new epoch ends whatever there is.
       const isRepeatedAbort = transaction.isEndInDoubt && !commits && id.canBumpEpoch
-      const isVague = errorCode === E.UNKNOWN_SERVER_ERROR && isRepeatedAbort
-      // A late copy of an InitProducerId makes the coordinator forget that the first attempt went through.
-      const isForgotten = errorCode === E.INVALID_TXN_STATE && isRepeatedAbort
-      const hadNothingToEnd =
-        isForgotten || isVague || (errorCode === E.INVALID_TXN_STATE && transaction.isStarted === 'maybe')
-      id.needsNewEpoch ||= isVague || isForgotten
+      const isInvalidState = errorCode === E.INVALID_TXN_STATE
+      const endsByNewEpoch = isRepeatedAbort && (isInvalidState || errorCode === E.UNKNOWN_SERVER_ERROR)
+      const hadNothingToEnd = endsByNewEpoch || (isInvalidState && transaction.isStarted === 'maybe')
+      id.needsNewEpoch ||= endsByNewEpoch
       if (errorCode !== 0 && !hadNothingToEnd) throw this.#endRefused(transaction, commits, errorCode)
       if (response !== null && response.producerId >= 0n && errorCode === 0) {
         id.adopt({ producerId: response.producerId, epoch: response.producerEpoch })
