@@ -46,6 +46,18 @@ test('an idle producer pushes at the interval, with the id that it was given, an
   t.like(pushes().at(-1).request, { clientInstanceId: INSTANCE_ID, terminating: true })
 })
 
+test('the last push follows one that is still unanswered, and counts only what that one did not', async (t) => {
+  const { world, cluster, producer, run, send, pushes } = await withReceiver(t)
+  cluster.intercept('PushTelemetry', (exchange) => exchange.apply().delay(200))
+  await run(send(numbered(3)))
+  while (pushes().length === 0) await world.advance(10)
+  await run(send(numbered(2)))
+  await run(producer.disconnect())
+  await world.advance(1000)
+  t.deepEqual(pushes().map(valueOf), [3, 2])
+  t.true(pushes().at(-1).request.terminating)
+})
+
 test('deltas add up to the total, through a refused push and a new session', async (t) => {
   const { world, cluster, producer, run, send, pushes } = await withReceiver(t)
   cluster.intercept('PushTelemetry', (exchange) => exchange.fail(89))

@@ -59,7 +59,8 @@ export class SideConnection {
     this.#network = new NetworkClient({
       client: { ...client, brokers: [address], enforceRequestTimeout: true },
       clusterId,
-      maxInFlightRequests: 1,
+      // One that is asked, and one that is told behind it.
+      maxInFlightRequests: 2,
       connectionsMaxIdleMs,
       runtime,
       logger: atDebugLevel(logger),
@@ -76,7 +77,7 @@ export class SideConnection {
     return this.#requests.ask(null, { api, build: () => request })
   }
 
-  /** Writes a request whose reply nobody will wait for, if the connection is open and free. Returns whether it was. */
+  /** Writes a request whose reply nobody will wait for, if the connection is open. Returns whether it was. */
   tell<Request>(api: Api<Request, unknown>, request: Request): boolean {
     const isOpen = this.#network.brokerStates().some(({ state }) => state === 'ready')
     const channel = isOpen ? this.#network.anyChannel() : null

@@ -7,6 +7,7 @@ import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
 import org.apache.kafka.common.metrics.KafkaMetric;
 import org.apache.kafka.common.metrics.MetricsReporter;
@@ -29,6 +30,8 @@ public class MetricsReceiver implements MetricsReporter, ClientTelemetry {
     return (context, payload) -> {
       try {
         Files.writeString(file, linesOf(context.clientId(), payload), StandardOpenOption.APPEND);
+        // A test that acts on these lines then meets a push that is still unanswered.
+        LockSupport.parkNanos(150_000_000);
       } catch (IOException error) {
         throw new UncheckedIOException(error);
       }

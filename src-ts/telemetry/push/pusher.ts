@@ -42,6 +42,8 @@ export class Pusher {
   #connection: SideConnection | null = null
   /** The last that a broker gave, if it asks for any metric. */
   #subscription: Subscription | null = null
+  /** What the push in flight has counted. A last push follows it, and must not count that again. */
+  #inFlight: Baseline | null = null
   #closed: Promise<unknown> = Promise.resolve()
   #stopSleeping: (() => void) | null = null
   #isStopped = false
@@ -102,7 +104,8 @@ export class Pusher {
     for (;;) {
       const connection = this.#connect()
       const { request, baseline } = this.#nextPush(subscription, false)
-      const { errorCode } = await connection.ask(PushTelemetry, request)
+      this.#inFlight = baseline
+      const { errorCode } = await connection.ask(PushTelemetry, request).finally(() => (this.#inFlight = null))
       if (errorCode === ErrorCode.UNKNOWN_SUBSCRIPTION_ID) return
       if (errorCode === ErrorCode.NONE) history.baseline = baseline
       else if (!PASSING.includes(errorCode)) throw protocolError(errorCode)
@@ -113,7 +116,8 @@ export class Pusher {
   #nextPush(subscription: Subscription, terminating: boolean) {
     const { history, metrics, runtime, transactionalId } = this.#options
     const resource: Record<string, string> = transactionalId === null ? {} : { transactional_id: transactionalId }
-    const { payload, baseline } = reportOf(metrics(), subscription, resource, history.baseline, runtime.wallMs())
+    const since = this.#inFlight ?? history.baseline
+    const { payload, baseline } = reportOf(metrics(), subscription, resource, since, runtime.wallMs())
     const { clientInstanceId } = history
     const { subscriptionId } = subscription
     return { request: { clientInstanceId, subscriptionId, terminating, metrics: payload }, baseline }
