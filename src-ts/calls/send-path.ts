@@ -76,14 +76,6 @@ export interface SendPathOptions {
   wake(): void
 }
 
-/** A call during which the stack overflowed, with too little stack left even to fail the call. */
-interface InterruptedCall {
-  readonly send: PendingSend
-  readonly topics: TopicMessages[]
-  readonly error: unknown
-  readonly earlier: InterruptedCall | null
-}
-
 const NO_TOPICS: TopicMessages[] = []
 
 export class SendPath implements Destination {
@@ -94,7 +86,8 @@ export class SendPath implements Destination {
   readonly #defaults: SendOptions
   readonly #needsAllAcks: boolean
   #lastOptions: SendOptions
-  #interrupted: InterruptedCall | null = null
+  /** The calls during which the stack overflowed, with too little left even to fail them; and the topics and error of each. */
+  readonly #interrupted = { sends: [] as PendingSend[], topics: [] as TopicMessages[][], errors: [] as unknown[] }
 
   constructor(options: SendPathOptions, gate: Gate, incomplete: IncompleteSends) {
     const { sendDefaults, idempotent } = options.settings
@@ -132,8 +125,8 @@ export class SendPath implements Destination {
 
   /** Fails the calls that a stack overflow interrupted. The session calls this at its next poll, on a fresh stack. */
   failInterrupted(): void {
-    for (let call = this.#interrupted; call !== null; call = this.#interrupted = call.earlier)
-      failWithThrown(call.send, call.topics, call.error)
+    const { sends, topics, errors } = this.#interrupted
+    while (sends.length > 0) failWithThrown(sends.pop() as PendingSend, topics.pop() as TopicMessages[], errors.pop())
   }
 
   /** The call's `acks`, `timeout` and `compression`, with their defaults. Throws if any of them is invalid. */
@@ -184,8 +177,12 @@ export class SendPath implements Destination {
       try {
         failWithThrown(send, topics, error)
       } catch {
-        // The caller's stack has run out, so no function can be called until a later turn.
-        this.#interrupted = { send, topics, error, earlier: this.#interrupted }
+        // The caller's stack has run out. Until a later turn no function can be called, nor even an object literal made.
+        const interrupted = this.#interrupted
+        const at = interrupted.sends.length
+        interrupted.sends[at] = send
+        interrupted.topics[at] = topics
+        interrupted.errors[at] = error
       }
     }
   }
