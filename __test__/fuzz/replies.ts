@@ -6,7 +6,9 @@
 // exactly once, and must deliver the intact replies that come before the damage. Any case replays from its seed.
 import assert from 'node:assert/strict'
 import { setImmediate } from 'node:timers/promises'
+import { ClientProduce } from '../../src-ts/protocol/client-produce.js'
 import { decodeResponse } from '../../src-ts/protocol/frames.js'
+import { Produce } from '../../src-ts/protocol/messages.js'
 import { MalformedMessageError } from '../../src-ts/protocol/reader.js'
 import { replyBytes, scriptedNetwork, send } from '../support/wire/scripted-network.js'
 import { vectors } from '../support/wire/vectors.js'
@@ -61,7 +63,7 @@ function damage(original, below) {
 function decodeDamaged(below, counts) {
   const { api, version, frame } = replies[below(replies.length)]
   try {
-    decodeResponse(api, version, damage(frame, below))
+    decodeResponse(api === Produce && below(2) ? ClientProduce : api, version, damage(frame, below))
     counts.decoded++
   } catch (error) {
     if (!(error instanceof MalformedMessageError)) throw error

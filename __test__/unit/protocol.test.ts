@@ -1,6 +1,7 @@
 import test from 'ava'
 import fc from 'fast-check'
 import { exponentialBackoffMs, policyBackoffMs } from '../../src-ts/common/backoff.js'
+import { ClientProduce } from '../../src-ts/protocol/client-produce.js'
 import { ErrorCode, protocolError } from '../../src-ts/protocol/error-codes.js'
 import {
   decodeRequest,
@@ -75,6 +76,52 @@ test('any value survives a round trip in every version', (t) => {
       t.deepEqual(fieldsLike(value, decode(vector, withoutLength(encode(vector, value)))), value, titleOf(vector))
     })
     fc.assert(property, { seed, numRuns: 15 })
+  }
+})
+
+const produceVectors = (side) => vectors.filter((vector) => vector.api === Produce && vector.side === side)
+
+test("the producer's own Produce codec writes the bytes that the general one does, in every version", (t) => {
+  for (const vector of produceVectors('request').filter(({ full }) => full)) {
+    const property = fc.property(arbitraryLike(vector.value), (value) => {
+      const request = decode(vector, withoutLength(encode(vector, value)))
+      t.deepEqual(
+        withoutLength(encode({ ...vector, api: ClientProduce }, request)),
+        withoutLength(encode(vector, value)),
+      )
+    })
+    fc.assert(property, { seed, numRuns: 30 })
+  }
+})
+
+test("the producer's own Produce codec reads what the general one does, whether or not anything was refused", (t) => {
+  const exact = (value) => (value >= -(2n ** 52n) + 2n ** 32n && value < 2n ** 52n ? Number(value) : value)
+  const expectedOf = ({ responses, ...rest }, version) => ({
+    ...rest,
+    responses: responses.map(({ name, topicId, partitionResponses }) => ({
+      key: version >= 13 ? topicId : name,
+      partitionResponses: partitionResponses.map((each) => ({
+        ...each,
+        baseOffset: exact(each.baseOffset),
+        logAppendTimeMs: exact(each.logAppendTimeMs),
+        logStartOffset: exact(each.logStartOffset),
+      })),
+    })),
+  })
+  for (const vector of produceVectors('response')) {
+    const { version, full } = vector
+    const partition = fc.record({ index: fc.nat(), baseOffset: fc.bigInt(2n ** 52n - 2n, 2n ** 52n + 1n) })
+    const accepted = fc.record({ name: fc.string(), partitionResponses: fc.array(partition) })
+    const values = full ? arbitraryLike(vector.value) : fc.record({ responses: fc.array(accepted) })
+    const property = fc.property(values, fc.boolean(), (value, isAsAsked) => {
+      const frame = withoutLength(encode(vector, value))
+      const general = decode(vector, frame)
+      const topicData = isAsAsked ? general.responses : general.responses.toReversed()
+      t.deepEqual(decodeResponse(ClientProduce, version, frame, Infinity, { topicData }), expectedOf(general, version))
+      const cut = frame.subarray(0, -1)
+      t.throws(() => decodeResponse(ClientProduce, version, cut, Infinity, { topicData }), malformed)
+    })
+    fc.assert(property, { seed, numRuns: 30, examples: [[vector.value, true]] })
   }
 })
 

@@ -1,5 +1,5 @@
 /** One partition's batches that are not done, oldest first. A batch stays queued while in flight, so a retry keeps its place. */
-import { LinkedList } from '../common/linked-list.js'
+import { LinkedList, type Linked } from '../common/linked-list.js'
 import type { PartitionState } from '../metadata/topic.js'
 import type { TrackedTopic } from '../metadata/tracked-topic.js'
 import type { ProducerBatch } from './producer-batch.js'
@@ -22,6 +22,10 @@ export interface QueuedTopic {
   sizeRefusal: { readonly wireBytes: number; readonly untilMs: number } | null
 }
 
+export interface ActiveLink extends Linked<ActiveLink> {
+  readonly queue: PartitionQueue
+}
+
 export class PartitionQueue extends LinkedList<ProducerBatch> {
   readonly topic: QueuedTopic
   readonly partition: number
@@ -31,8 +35,12 @@ export class PartitionQueue extends LinkedList<ProducerBatch> {
   progressAtMs = NaN
   writtenAtMs = -Infinity
   isChanged = false
-  /** The sender's set that the queue is in, if it has a batch to send. */
-  readySet: Set<PartitionQueue> | null = null
+  /** The sender's list that the queue is in, if it has a batch to send, and its neighbours there. */
+  readyList: LinkedList<PartitionQueue> | null = null
+  previous: PartitionQueue | null = null
+  next: PartitionQueue | null = null
+  /** Its place among the accumulator's queues that hold batches. */
+  readonly activeLink: ActiveLink = { queue: this, previous: null, next: null }
   /** The appender's scratch: the number of the last call with records for this partition, and their size at most. */
   callNumber = 0
   callBytes = 0

@@ -86,14 +86,22 @@ const NO_ENTRIES: BatchEntry[] = []
  */
 export type Phase = 'open' | 'closed' | 'sealing' | 'sealed' | 'in-flight' | 'acknowledged' | 'done'
 
-const NEXT_PHASES: Record<Phase, readonly Phase[]> = {
-  open: ['sealed', 'closed', 'sealing', 'done'],
-  closed: ['sealed', 'sealing', 'done'],
-  sealing: ['sealed', 'done'],
-  sealed: ['in-flight', 'acknowledged', 'done'],
-  'in-flight': ['sealed', 'done'],
-  acknowledged: ['done'],
-  done: [],
+function mayMove(from: Phase, to: Phase): boolean {
+  switch (from) {
+    case 'open':
+      return to === 'sealed' || to === 'closed' || to === 'sealing' || to === 'done'
+    case 'closed':
+      return to === 'sealed' || to === 'sealing' || to === 'done'
+    case 'sealing':
+    case 'in-flight':
+      return to === 'sealed' || to === 'done'
+    case 'sealed':
+      return to === 'in-flight' || to === 'acknowledged' || to === 'done'
+    case 'acknowledged':
+      return to === 'done'
+    case 'done':
+      return false
+  }
 }
 
 export class ProducerBatch {
@@ -335,7 +343,7 @@ export class ProducerBatch {
   }
 
   #moveTo(phase: Phase): void {
-    if (!NEXT_PHASES[this.phase].includes(phase)) throw new Error(`A batch cannot go from ${this.phase} to ${phase}`)
+    if (!mayMove(this.phase, phase)) throw new Error(`A batch cannot go from ${this.phase} to ${phase}`)
     this.phase = phase
   }
 

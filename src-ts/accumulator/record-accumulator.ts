@@ -5,11 +5,12 @@
  */
 import { Deadlines } from '../common/deadlines.js'
 import { thrownFailure, type Failure } from '../common/failure.js'
+import { LinkedList } from '../common/linked-list.js'
 import type { ProducerSettings } from '../common/settings.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { BuiltInPartitioner, TopicLoad } from '../partitioners/built-in.js'
 import type { BatchBlocks } from './batch-blocks.js'
-import { QueueChanges, type PartitionQueue } from './partition-queue.js'
+import { QueueChanges, type ActiveLink, type PartitionQueue } from './partition-queue.js'
 import { laterPieceOf, type Ack, type BatchEntry, type ProducerBatch } from './producer-batch.js'
 import type { ProducerMemory } from './producer-memory.js'
 import type { Slab } from './slab.js'
@@ -25,12 +26,14 @@ export interface AccumulatorOptions {
 }
 
 export class RecordAccumulator {
-  /** The queues that hold batches. */
-  readonly active = new Set<PartitionQueue>()
   /** The batches that were opened above `bufferMemory` and have not been sent, each due when its `maxBlockMs` ends. */
   readonly overflow = new Deadlines<ProducerBatch>()
   readonly #options: AccumulatorOptions
   readonly #topics = new Map<string, TopicInfo>()
+  /** Spares a run of calls for one topic the look-up. */
+  #lastTopic: TopicInfo | null = null
+  /** Not a `Set`, which V8 builds anew each time that it becomes empty (benchmark `service`). */
+  readonly #active = new LinkedList<ActiveLink>()
   readonly #changes = new QueueChanges()
   readonly #failureListeners: ((batch: ProducerBatch, failure: Failure) => void)[] = []
   /** The entries of written batches whose calls have yet to hear. */
@@ -40,15 +43,27 @@ export class RecordAccumulator {
     this.#options = options
   }
 
+  get hasBatches(): boolean {
+    return this.#active.length > 0
+  }
+
+  /** A copy of the list of queues that hold batches. */
+  get active(): PartitionQueue[] {
+    return this.#active.toArray().map(({ queue }) => queue)
+  }
+
   /** Null while the topic has no metadata. */
   topicInfo(topic: string): TopicInfo | null {
-    const info = this.#topics.get(topic) ?? this.#addTopic(topic)
+    let info = this.#lastTopic
+    if (info === null || info.tracked.name !== topic)
+      info = this.#lastTopic = this.#topics.get(topic) ?? this.#addTopic(topic)
     return info !== null && info.tracked.metadata !== null ? info : null
   }
 
   /** For a topic without batches that the metadata has forgotten. */
   forget(topic: string): void {
     this.#topics.delete(topic)
+    this.#lastTopic = null
   }
 
   /** The listener is told of every batch that fails, whoever failed it, before its calls are. */
@@ -70,18 +85,12 @@ export class RecordAccumulator {
 
   /** Has the sender look at every queue again, after news that can concern any of them, such as a producer id. */
   markAllChanged(): void {
-    for (const queue of this.active) queue.markChanged()
+    for (let link = this.#active.first; link !== null; link = link.next) link.queue.markChanged()
   }
 
   /** Queues a new batch, which closes the one before it. */
   add(batch: ProducerBatch, isOverflow: boolean): void {
-    const { queue } = batch
-    queue.last?.close()
-    if (queue.length === 0) {
-      this.active.add(queue)
-      queue.topic.tracked.holders++
-      queue.progressAtMs = batch.createdAtMs
-    }
+    batch.queue.last?.close()
     this.#insert(batch, null, isOverflow)
   }
 
@@ -241,8 +250,15 @@ export class RecordAccumulator {
   }
 
   #insert(batch: ProducerBatch, next: ProducerBatch | null, isOverflow: boolean): void {
-    batch.queue.markChanged()
-    batch.queue.insert(batch, next)
+    const { queue } = batch
+    queue.markChanged()
+    queue.insert(batch, next)
+    // A caller's stack that was deep enough for the line above is so for this block too, which keeps the lists in step.
+    if (queue.length === 1) {
+      this.#active.insert(queue.activeLink)
+      queue.topic.tracked.holders++
+      queue.progressAtMs = batch.createdAtMs
+    }
     if (isOverflow) this.overflow.add(batch, batch.calledAtMs + this.#options.settings.maxBlockMs)
   }
 
@@ -253,7 +269,7 @@ export class RecordAccumulator {
     queue.markChanged()
     this.overflow.remove(batch)
     if (queue.length === 0) {
-      this.active.delete(queue)
+      this.#active.remove(queue.activeLink)
       queue.topic.tracked.holders--
     }
     const entries = batch.finish()

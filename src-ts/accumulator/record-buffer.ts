@@ -209,20 +209,9 @@ export class RecordBuffer {
     const { length } = text
     const maxBytes = length < LONG_TEXT_LENGTH ? length * 3 : Buffer.byteLength(text)
     this.#reserve(maxBytes)
-    const { bytes, sizeBytes: start } = this
-    if (length <= SHORT_TEXT_LENGTH) {
-      let allBits = 0
-      for (let i = 0; i < length; i++) {
-        const unit = text.charCodeAt(i)
-        allBits |= unit
-        bytes[start + i] = unit
-      }
-      if (allBits < 0x80) {
-        this.sizeBytes = start + length
-        return length
-      }
-    }
-    const written = bytes.utf8Write(text, start, maxBytes)
+    const start = this.sizeBytes
+    const isWritten = length <= SHORT_TEXT_LENGTH && writeAscii(this.#view, start, text)
+    const written = isWritten ? length : this.bytes.utf8Write(text, start, maxBytes)
     this.sizeBytes = start + written
     return written
   }
@@ -290,6 +279,25 @@ export class RecordBuffer {
     this.descriptors = grown
     this.#timestamps = new Float64Array(grown.buffer)
   }
+}
+
+/** Four characters to a store. Returns false if the text is not ASCII, and has then written rubbish. */
+function writeAscii(view: DataView, start: number, text: string): boolean {
+  const { length } = text
+  let allBits = 0
+  let i = 0
+  for (; i + 4 <= length; i += 4) {
+    const low = text.charCodeAt(i) | (text.charCodeAt(i + 2) << 16)
+    const high = text.charCodeAt(i + 1) | (text.charCodeAt(i + 3) << 16)
+    allBits |= low | high
+    view.setInt32(start + i, low | (high << 8), true)
+  }
+  for (; i < length; i++) {
+    const unit = text.charCodeAt(i)
+    allBits |= unit
+    view.setUint8(start + i, unit)
+  }
+  return (allBits & ~0x007f007f) === 0
 }
 
 function viewOf({ buffer, byteOffset, length }: Buffer): DataView {

@@ -53,12 +53,6 @@ export class Deadlines<Item> {
     return null
   }
 
-  clear(): void {
-    if (this.#heap.length === 0) return
-    this.#heap = []
-    this.#earliest.clear()
-  }
-
   /** Keeps the heap near the number of items. A sorted array is a heap. */
   #dropStale(): void {
     if (this.#heap.length <= 2 * this.#earliest.size + 64) return

@@ -25,6 +25,7 @@ class Pending implements Write {
 
   constructor(
     readonly api: Api<never, unknown>,
+    readonly request: unknown,
     readonly handler: RequestHandler<unknown>,
     readonly info: RequestInfo,
     readonly sentAtMs: number,
@@ -107,11 +108,11 @@ export class Pipeline {
       sizeBytes,
     }
     const sentAtMs = this.#options.nowMs()
-    const pending = new Pending(api, handler, info, sentAtMs, api.replyEntries?.(request) ?? 0)
+    const pending = new Pending(api, request, handler, info, sentAtMs, api.replyEntries?.(request) ?? 0)
     if (client.enforceRequestTimeout) pending.deadlineMs = sentAtMs + client.requestTimeoutMs
     if (expectsResponse) this.#awaitingReply.push(pending)
     else this.#awaitWrite(pending)
-    this.#transport.write(chunks, pending)
+    this.#transport.write(chunks, expectsResponse && handler.onReleased === undefined ? null : pending)
     observer.requestSent(info)
     // The connection had no deadline, and now it has one.
     if (this.inFlight === 1 && !handler.wakesByItself) this.#options.wake()
@@ -129,7 +130,7 @@ export class Pipeline {
         frame = this.splitter.next()
         if (!frame) return
         if (!this.#answers(pending, peekCorrelationId(frame))) continue
-        response = decodeResponse(pending.api, pending.info.apiVersion, frame, pending.replyEntries)
+        response = decodeResponse(pending.api, pending.info.apiVersion, frame, pending.replyEntries, pending.request)
       } catch (error) {
         return this.#owner.onUnreadable(`${pending ? `to ${pending.api.name}` : 'to no request'}: ${messageOf(error)}`)
       }

@@ -70,11 +70,12 @@ export class Transport {
     })
   }
 
-  write(chunks: Buffer[], write: Write): void {
-    this.#unreleased.add(write)
+  /** With a null `write` nobody is told what becomes of the bytes, which spares the socket a tick. */
+  write(chunks: Buffer[], write: Write | null): void {
+    if (write !== null) this.#unreleased.add(write)
     this.#holdingEvents('error', () => {
       if (this.#native) this.#writeViews(this.#socket!, chunks, write)
-      else this.#writeCopy(this.#socket!, chunks, write)
+      else this.#writeCopy(this.#socket!, chunks, write ?? { onTaken: null, onReleased() {} })
     })
   }
 
@@ -111,20 +112,21 @@ export class Transport {
 
   readonly #received = (chunk: Buffer): void => this.#emit(() => this.#listener?.onData(chunk))
 
-  #writeViews(socket: Socket, chunks: Buffer[], write: Write): void {
-    const done = (error?: Error | null): void => {
-      // Node also reports success for a write that `destroy` cut short.
-      const taken = !error && !socket.destroyed
-      this.#emit(() => {
-        this.#release(write)
-        if (taken && this.#listener) write.onTaken?.()
-      })
-    }
+  #writeViews(socket: Socket, chunks: Buffer[], write: Write | null): void {
     const last = chunks.length - 1
     if (last > 0) socket.cork()
     for (let i = 0; i < last; i++) socket.write(chunks[i])
-    socket.write(chunks[last], done)
+    socket.write(chunks[last], write === null ? undefined : (error) => this.#viewsWritten(write, error))
     if (last > 0) socket.uncork()
+  }
+
+  #viewsWritten(write: Write, error?: Error | null): void {
+    // Node also reports success for a write that `destroy` cut short.
+    const taken = !error && !this.#socket!.destroyed
+    this.#emit(() => {
+      this.#release(write)
+      if (taken && this.#listener) write.onTaken?.()
+    })
   }
 
   #writeCopy(socket: Socket, chunks: Buffer[], write: Write): void {

@@ -253,7 +253,7 @@ export class Session implements Gate {
 
   #isIdle(): boolean {
     const { plain, transactional, requests } = this.#parts
-    const hasWork = plain.sender.accumulator.active.size > 0 || transactional?.manager.current?.isOver === false
+    const hasWork = plain.sender.accumulator.hasBatches || transactional?.manager.current?.isOver === false
     const isAwaited = requests.hasUnsent || this.room.hasWaiters || this.#stallWatch.isStalled
     return !hasWork && !isAwaited && !this.#options.telemetry.isHeard('producer.health')
   }

@@ -48,7 +48,7 @@ export class StallWatch {
 
   #check(nowMs: number): void {
     const { senders, waiting, logger } = this.#options
-    const isBusy = waiting.oldest !== null || senders.some(({ accumulator }) => accumulator.active.size > 0)
+    const isBusy = waiting.oldest !== null || senders.some(({ accumulator }) => accumulator.hasBatches)
     if (!isBusy || nowMs - this.#checkedAtMs > 2 * CHECK_EVERY_MS) this.#busySinceMs = nowMs
     this.#checkedAtMs = nowMs
 

@@ -1,5 +1,5 @@
 /** One of Kafka's APIs: its key, the versions that we speak, and a codec for each of them. */
-import { type Codec, type Fields, type Read, struct, type Written } from './schema.js'
+import { type Codec, type Fields, type Layout, type Read, struct, type Written } from './schema.js'
 
 interface Identity {
   readonly key: number
@@ -16,8 +16,8 @@ interface Identity {
 
 /** An API as a client uses it. */
 export interface Api<Request, Response> extends Identity {
-  readonly request: (version: number) => Codec<Request, unknown>
-  readonly response: (version: number) => Codec<never, Response>
+  readonly request: (version: number) => Pick<Codec<Request, unknown>, 'write'>
+  readonly response: (version: number) => Pick<Codec<never, Response>, 'read'>
   /** For a reply that grows with its request: how many topics, partitions and so on the reply could have to list. */
   readonly replyEntries?: (request: Request) => number
 }
@@ -54,14 +54,18 @@ export function defineApi<Request extends Fields, Response extends Fields>(
   }
 }
 
-/** A version's codec is built when it is first used. */
 function codecsOf<F extends Fields>(api: Identity, fields: F): (version: number) => Codec<Written<F>, Read<F>> {
-  const codecs: Codec<Written<F>, Read<F>>[] = []
-  const build = (version: number): Codec<Written<F>, Read<F>> => {
+  return byVersion(api, (layout) => struct(fields).description.codec(layout, false))
+}
+
+/** A version's codec is built when it is first used. */
+export function byVersion<Built>(api: Identity, codecFor: (layout: Layout) => Built): (version: number) => Built {
+  const codecs: Built[] = []
+  const build = (version: number): Built => {
     if (!(version >= api.minVersion && version <= api.maxVersion)) {
       throw new RangeError(`${api.name} version ${version} is outside ${api.minVersion} to ${api.maxVersion}`)
     }
-    return struct(fields).description.codec({ version, flexible: version >= api.flexibleFrom }, false)
+    return codecFor({ version, flexible: version >= api.flexibleFrom })
   }
   return (version) => (codecs[version] ??= build(version))
 }

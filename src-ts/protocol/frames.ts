@@ -6,7 +6,7 @@ import type { Api, ServedApi } from './api.js'
 import { ErrorCode } from './error-codes.js'
 import { ApiVersions } from './messages.js'
 import { MalformedMessageError, Reader } from './reader.js'
-import { type Codec, int16, int32, string, struct } from './schema.js'
+import { string } from './schema.js'
 import { Writer } from './writer.js'
 
 export interface EncodedFrame {
@@ -34,12 +34,13 @@ const REPLY_ENTRY_BYTES = 1024
 const BARE_VERSION_REFUSAL = Buffer.of(0, ErrorCode.UNSUPPORTED_VERSION, 0, 0, 0, 0)
 
 /** The client id keeps its int16 length in flexible versions too. */
-const requestHeader: Codec<RequestHeader, RequestHeader> = struct({
-  apiKey: int16,
-  apiVersion: int16,
-  correlationId: int32,
-  clientId: string.nullable(),
-}).description.codec({ version: 0, flexible: false }, false)
+const HEADER_LAYOUT = { version: 0, flexible: false }
+const clientIdCodec = string.nullable().description.codec(HEADER_LAYOUT, true)
+
+function readRequestHeader(reader: Reader): RequestHeader {
+  const [apiKey, apiVersion, correlationId] = [reader.int16(), reader.int16(), reader.int32()]
+  return { apiKey, apiVersion, correlationId, clientId: clientIdCodec.read(reader) }
+}
 
 const writer = new Writer(64 * 1024)
 
@@ -51,20 +52,23 @@ export function encodeRequest<Request>(
   request: Request,
 ): EncodedFrame {
   beginFrame()
-  requestHeader.write(writer, { apiKey: api.key, apiVersion: version, correlationId, clientId })
+  writer.int16(api.key)
+  writer.int16(version)
+  writer.int32(correlationId)
+  clientIdCodec.write(writer, clientId)
   if (version >= api.flexibleFrom) writer.unsignedVarint(0)
   api.request(version).write(writer, request)
   return endFrame()
 }
 
 export function peekRequestHeader(frame: Buffer): RequestHeader {
-  return requestHeader.read(new Reader(frame))
+  return readRequestHeader(new Reader(frame))
 }
 
 /** Buffers in the result are views of the frame. */
 export function decodeRequest<Request>(api: ServedApi<Request, never>, frame: Buffer): Request {
   const reader = new Reader(frame)
-  const { apiVersion } = requestHeader.read(reader)
+  const { apiVersion } = readRequestHeader(reader)
   if (apiVersion >= api.flexibleFrom) reader.skipTaggedFields()
   const request = api.request(apiVersion).read(reader)
   if (reader.remaining > 0) throw reader.malformed(`${reader.remaining} bytes follow the request`)
@@ -100,13 +104,14 @@ export function decodeResponse<Response>(
   version: number,
   frame: Buffer,
   replyEntries = Infinity,
+  request?: unknown,
 ): Response {
   const reader = new Reader(frame, BASE_REPLY_ENTRIES + replyEntries)
   reader.skip(4)
   if (responseHeaderHasTags(api, version)) reader.skipTaggedFields()
   const versionRefused =
     api.key === ApiVersions.key && reader.remaining >= 2 && frame.readInt16BE(4) === ErrorCode.UNSUPPORTED_VERSION
-  if (!versionRefused) return api.response(version).read(reader)
+  if (!versionRefused) return api.response(version).read(reader, request)
   try {
     return api.response(0).read(reader)
   } catch {

@@ -24,6 +24,20 @@ function topicsAndPartitions({ topics = [] }: { topics?: readonly { partitions?:
   return topics.reduce((count, { partitions = [] }) => count + 1 + partitions.length, 0)
 }
 
+/** What a Produce reply adds for a partition that it refuses, and what it then ends with. */
+export const PRODUCE_REFUSAL = {
+  recordErrors: structs({ batchIndex: int32, batchIndexErrorMessage: errorMessage }).since(8),
+  errorMessage: errorMessage.since(8),
+  currentLeader: struct({ leaderId: int32.or(-1), leaderEpoch: int32.or(-1) })
+    .since(10)
+    .tagged(0),
+}
+export const PRODUCE_TRAILER = {
+  nodeEndpoints: structs({ ...endpoint, rack: string.nullable() })
+    .since(10)
+    .tagged(0),
+}
+
 export const Produce = defineApi({
   key: 0,
   name: 'Produce',
@@ -51,17 +65,11 @@ export const Produce = defineApi({
         baseOffset: int64.or(-1n),
         logAppendTimeMs: int64.or(-1n),
         logStartOffset: int64.or(-1n).since(5),
-        recordErrors: structs({ batchIndex: int32, batchIndexErrorMessage: errorMessage }).since(8),
-        errorMessage: errorMessage.since(8),
-        currentLeader: struct({ leaderId: int32.or(-1), leaderEpoch: int32.or(-1) })
-          .since(10)
-          .tagged(0),
+        ...PRODUCE_REFUSAL,
       }),
     }),
     throttleTimeMs,
-    nodeEndpoints: structs({ ...endpoint, rack: string.nullable() })
-      .since(10)
-      .tagged(0),
+    ...PRODUCE_TRAILER,
   },
   /** Each partition may get a new leader's address, and each record an error of its own. */
   replyEntries({ topicData = [] }) {
@@ -267,7 +275,6 @@ export const SaslAuthenticate = defineApi({
   response: { errorCode, errorMessage, authBytes: bytes.or(Buffer.alloc(0)), sessionLifetimeMs: int64.or(0n).since(1) },
 })
 
-export type ProduceResponse = ResponseOf<typeof Produce>
 export type MetadataResponse = ResponseOf<typeof Metadata>
 export type ApiVersionsResponse = ResponseOf<typeof ApiVersions>
 export type AddPartitionsToTxnRequest = RequestOf<typeof AddPartitionsToTxn>

@@ -5,6 +5,19 @@ export class MalformedMessageError extends Error {
   override name = 'MalformedMessageError'
 }
 
+/** A bigint only beyond 2^52 either way, so that a count of records can be added to a number without rounding. */
+export type Int64 = number | bigint
+
+export const UUID_BYTES = 16
+
+/** The byte with this index, in text of lower-case hex digits. */
+export function hexByteAt(text: string, index: number): number {
+  const high = text.charCodeAt(2 * index)
+  const low = text.charCodeAt(2 * index + 1)
+  // The low four bits of a letter's code are 9 less than its value.
+  return (((high & 15) + 9 * (high >> 6)) << 4) | ((low & 15) + 9 * (low >> 6))
+}
+
 export class Reader {
   readonly #buffer: Buffer
   #offset = 0
@@ -36,12 +49,14 @@ export class Reader {
   }
 
   int64(): bigint {
+    return this.#buffer.readBigInt64BE(this.skip(8))
+  }
+
+  safeInt64(): Int64 {
     const high = this.int32()
     const low = this.int32()
-    // Most of a Produce reply's are one of these, and a literal is not allocated.
-    if (high === low && (low === 0 || low === -1)) return low === 0 ? 0n : -1n
-    // Most others fit in 32 bits, and need no BigInt arithmetic.
-    return high === low >> 31 ? BigInt(low) : (BigInt(high) << 32n) | BigInt(low >>> 0)
+    if (high === low >> 31) return low
+    return Math.abs(high) < 2 ** 20 ? high * 2 ** 32 + (low >>> 0) : this.#buffer.readBigInt64BE(this.#offset - 8)
   }
 
   unsignedVarint(): number {
@@ -54,8 +69,16 @@ export class Reader {
     throw this.malformed('a varint is longer than 5 bytes')
   }
 
-  text(sizeBytes: number, encoding: 'utf8' | 'hex'): string {
-    return this.#buffer.toString(encoding, this.skip(sizeBytes), this.#offset)
+  text(sizeBytes: number): string {
+    return this.#buffer.toString('utf8', this.skip(sizeBytes), this.#offset)
+  }
+
+  /** As 32 hex digits. If it is the `likely` one, no text is made. */
+  uuid(likely: string): string {
+    const at = this.skip(UUID_BYTES)
+    for (let i = 0; i < UUID_BYTES; i++)
+      if (this.#buffer[at + i] !== hexByteAt(likely, i)) return this.#buffer.toString('hex', at, this.#offset)
+    return likely
   }
 
   /** A view, not a copy. */
@@ -83,6 +106,13 @@ export class Reader {
       this.unsignedVarint()
       this.skip(this.unsignedVarint())
     }
+  }
+
+  /** Moves past these bytes if they come next, and returns whether they did. */
+  skipIf(expected: readonly number[]): boolean {
+    for (let i = 0; i < expected.length; i++) if (this.#buffer[this.#offset + i] !== expected[i]) return false
+    this.#offset += expected.length
+    return true
   }
 
   /** Moves on, and returns where the skipped bytes begin. */

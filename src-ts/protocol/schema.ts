@@ -3,13 +3,14 @@
  * that both reads and writes; what depends on the version is decided when that codec is built, not for each message.
  */
 import type { Reader } from './reader.js'
-import { Writer } from './writer.js'
+import { utf8BytesOf, Writer } from './writer.js'
 
 export const ZERO_UUID = '0'.repeat(32)
 
 export interface Codec<In, Out> {
   write: (writer: Writer, value: In) => void
-  read: (reader: Reader) => Out
+  /** A reply's codec may be told which request it answers. */
+  read(reader: Reader, request?: unknown): Out
 }
 
 /** Flexible versions have varint lengths and tagged fields (KIP-482). */
@@ -107,8 +108,8 @@ export const int64 = fixed<bigint>(
 /** 32 hex digits. */
 export const uuid = fixed<string>(
   ZERO_UUID,
-  (writer, value) => writer.text(value, 16, 'hex'),
-  (reader) => reader.text(16, 'hex'),
+  (writer, value) => writer.uuid(value),
+  (reader) => reader.uuid(ZERO_UUID),
 ).or(ZERO_UUID)
 
 type Prefix = Codec<number, number>
@@ -117,6 +118,11 @@ const INT32_PREFIX = int32.description.codec({ version: 0, flexible: false }, fa
 const COMPACT_PREFIX: Prefix = {
   write: (writer, length) => writer.unsignedVarint(length + 1),
   read: (reader) => reader.unsignedVarint() - 1,
+}
+
+/** The length of an array or of bytes. */
+export function lengthPrefix({ flexible }: Layout): Prefix {
+  return flexible ? COMPACT_PREFIX : INT32_PREFIX
 }
 
 /** A value behind its length, where -1 stands for null. */
@@ -152,15 +158,15 @@ export function clipped(keptBytes: number): Field<string> {
     codec({ flexible }, nullable) {
       const prefix = flexible ? COMPACT_PREFIX : INT16_PREFIX
       const write = (writer: Writer, value: string): void => {
-        const sizeBytes = Buffer.byteLength(value)
+        const sizeBytes = utf8BytesOf(value)
         if (sizeBytes > MAX_STRING_BYTES) {
           throw new RangeError(`A string of ${sizeBytes} bytes exceeds Kafka's limit of ${MAX_STRING_BYTES}`)
         }
         prefix.write(writer, sizeBytes)
-        writer.text(value, sizeBytes, 'utf8')
+        writer.text(value, sizeBytes)
       }
       const read = (reader: Reader, sizeBytes: number): string => {
-        const value = reader.text(Math.min(sizeBytes, keptBytes), 'utf8')
+        const value = reader.text(Math.min(sizeBytes, keptBytes))
         if (sizeBytes > keptBytes) reader.skip(sizeBytes - keptBytes)
         return value
       }
@@ -174,8 +180,8 @@ export const string = clipped(MAX_STRING_BYTES)
 /** Also Kafka's `records` type. */
 export const bytes = new Field<Buffer>({
   fallback: () => Buffer.alloc(0),
-  codec({ flexible }, nullable) {
-    const prefix = flexible ? COMPACT_PREFIX : INT32_PREFIX
+  codec(layout, nullable) {
+    const prefix = lengthPrefix(layout)
     const write = (writer: Writer, value: Buffer): void => {
       prefix.write(writer, value.length)
       writer.bytes(value)
@@ -190,7 +196,7 @@ export function array<In, Out>(element: Field<In, Out, boolean>): Field<readonly
     optional: true,
     fallback: () => [],
     codec(layout, nullable) {
-      const prefix = layout.flexible ? COMPACT_PREFIX : INT32_PREFIX
+      const prefix = lengthPrefix(layout)
       const codec = element.description.codec(layout, false)
       const write = (writer: Writer, values: readonly In[]): void => {
         prefix.write(writer, values.length)

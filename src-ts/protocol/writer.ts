@@ -2,9 +2,16 @@
  * Writes Kafka's primitive types into a list of chunks. Chunks are cut from a slab that is filled once and then left to
  * the garbage collector, so a chunk never changes, however long a socket holds it.
  */
+import { hexByteAt, UUID_BYTES } from './reader.js'
 
 /** Below this, copying bytes costs less than handing the socket one more chunk. */
-const INLINE_BYTES = 2048
+export const INLINE_BYTES = 2048
+
+/** Names are short and nearly always ASCII, for which a loop costs less than a call into the runtime. */
+export function utf8BytesOf(text: string): number {
+  for (let i = 0; i < text.length; i++) if (text.charCodeAt(i) >= 0x80) return Buffer.byteLength(text)
+  return text.length
+}
 
 export class Writer {
   readonly #slabBytes: number
@@ -51,12 +58,17 @@ export class Writer {
   }
 
   /** `sizeBytes` is the encoded size, which the caller has already needed for the length prefix. */
-  text(value: string, sizeBytes: number, encoding: 'utf8' | 'hex'): void {
+  text(value: string, sizeBytes: number): void {
     this.#reserve(sizeBytes)
-    if (this.#slab.write(value, this.#offset, sizeBytes, encoding) !== sizeBytes) {
-      throw new RangeError(`Expected ${sizeBytes} bytes of ${encoding} text`)
-    }
-    this.#offset += sizeBytes
+    if (sizeBytes !== value.length) this.#offset += this.#slab.write(value, this.#offset)
+    else for (let i = 0; i < sizeBytes; i++) this.#slab[this.#offset++] = value.charCodeAt(i)
+  }
+
+  /** 32 lower-case hex digits. */
+  uuid(value: string): void {
+    if (value.length !== 2 * UUID_BYTES) throw new RangeError(`A UUID has 32 digits, not ${value.length}`)
+    this.#reserve(UUID_BYTES)
+    for (let i = 0; i < UUID_BYTES; i++) this.#slab[this.#offset++] = hexByteAt(value, i)
   }
 
   /** Large values are not copied: they become chunks themselves, and must not change until they have been sent. */

@@ -11,19 +11,15 @@ import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import { exhaustion, finalFailure, refusal, type Failure } from '../common/failure.js'
 import { PRODUCER_REMEMBERED_MS, SIZE_REFUSAL_MS } from '../common/times.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
+import type { PartitionResult } from '../protocol/client-produce.js'
 import { ErrorCode, protocolError } from '../protocol/error-codes.js'
-import type { ProduceResponse } from '../protocol/messages.js'
 import type { ProducerObserver } from '../telemetry/contract.js'
 import { HANG_UPS_TO_SPLIT } from './in-flight-requests.js'
 import { verdictOf } from './produce-errors.js'
 import type { Retries } from './retries.js'
 import type { Sequences } from './sequences.js'
 
-export type PartitionResult = ProduceResponse['responses'][number]['partitionResponses'][number]
-
 const NO_OFFSET: Ack = { baseOffset: -1, logAppendTime: '-1', logStartOffset: '-1' }
-/** Below this, adding a record's index still gives a safe integer. */
-const MAX_NUMBER_OFFSET = 2n ** 52n
 /** Where a batch's header holds its largest timestamp. */
 const MAX_TIMESTAMP_OFFSET = 35
 const MAX_BROKER_TEXT_LENGTH = 300
@@ -59,15 +55,15 @@ export class BatchCompleter {
       const sequence = sequences.of(queue)
       if (sequence.goesBack(stamp, result.baseOffset)) {
         sequences.source.stateLost?.(stamp.id)
-        sequence.lastAckedOffset = -1n
+        sequence.lastAckedOffset = -1
         // Kafka gives a duplicate an append time. Even our own timestamp there may be that of another producer's batch.
-        if (result.logAppendTimeMs !== -1n) return this.#failAsUnproven(batch)
+        if (result.logAppendTimeMs !== -1) return this.#failAsUnproven(batch)
       }
       sequence.prove(nodeId, batch.leaderEpoch, realMs)
       if (batch.whole !== null) {
         // A broker that holds the whole would refuse the sequence of its first part. That is no proof if retention,
         // or a long freeze of this process, may have made the broker forget the producer.
-        const isRetained = result.logStartOffset === 0n || sequence.lastAckedOffset >= result.logStartOffset
+        const isRetained = result.logStartOffset === 0 || sequence.lastAckedOffset >= result.logStartOffset
         const isRemembered = isRetained && realMs - stamp.takenAtRealMs < PRODUCER_REMEMBERED_MS
         accumulator.resolveSplit(batch, isRemembered && result.errorCode === 0)
       }
@@ -216,7 +212,7 @@ export class BatchCompleter {
     if (queue.first !== batch || sequence.rejection !== null) return
     const isStateLost = result.errorCode !== ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
     // A `logStartOffset` of -1 means that the partition moved before the broker could read it, so the answer proves nothing.
-    if (result.errorCode === ErrorCode.UNKNOWN_PRODUCER_ID && result.logStartOffset < 0n)
+    if (result.errorCode === ErrorCode.UNKNOWN_PRODUCER_ID && result.logStartOffset < 0)
       return this.#retry(batch, result, nowMs)
     // The whole may be in the log after all. Sent again unchanged, it is recognised as a duplicate.
     if (batch.whole !== null && !isStateLost) return accumulator.rejoin(batch)
@@ -245,15 +241,15 @@ export class BatchCompleter {
 
 /** Kafka answers a duplicate with the stored batch's largest timestamp, also on a topic that does not stamp on append. */
 function isOwnDuplicate(batch: ProducerBatch, { logAppendTimeMs }: PartitionResult): boolean {
-  return batch.mayBeWritten && logAppendTimeMs === batch.bytes?.readBigInt64BE(MAX_TIMESTAMP_OFFSET)
+  return batch.mayBeWritten && BigInt(logAppendTimeMs) === batch.bytes?.readBigInt64BE(MAX_TIMESTAMP_OFFSET)
 }
 
 function ackOf(batch: ProducerBatch, result: PartitionResult): Ack {
   const { baseOffset, logAppendTimeMs, logStartOffset } = result
   return {
-    baseOffset: baseOffset < MAX_NUMBER_OFFSET ? Number(baseOffset) : baseOffset,
-    logAppendTime: logAppendTimeMs === -1n || isOwnDuplicate(batch, result) ? '-1' : `${logAppendTimeMs}`,
-    logStartOffset: logStartOffset === 0n ? '0' : `${logStartOffset}`,
+    baseOffset,
+    logAppendTime: logAppendTimeMs === -1 || isOwnDuplicate(batch, result) ? '-1' : `${logAppendTimeMs}`,
+    logStartOffset: logStartOffset === 0 ? '0' : `${logStartOffset}`,
   }
 }
 

@@ -7,6 +7,7 @@ import type { Failure } from '../common/failure.js'
 import { PIPELINING_PROOF_MS } from '../common/times.js'
 import { isRecreated } from '../metadata/topic.js'
 import { ZERO_UUID } from '../protocol/messages.js'
+import type { Int64 } from '../protocol/reader.js'
 
 /** Why the partition's stamps are no good any more. It is acted on once nothing of the partition is in flight. */
 export interface Rejection {
@@ -27,7 +28,7 @@ export class PartitionSequence {
   id: ProducerIdAndEpoch | null = null
   rejection: Rejection | null = null
   /** Of the last record acknowledged; -1 if there is none in this log. */
-  lastAckedOffset = -1n
+  lastAckedOffset: Int64 = -1
   /** How many records have been stamped. The next sequence is this modulo 2^31. */
   #position = 0
   #ackedPosition = 0
@@ -75,19 +76,20 @@ export class PartitionSequence {
     if (topicId === this.#topicId) return false
     const isNewLog = isRecreated(this.#topicId, topicId)
     this.#topicId = topicId
-    if (isNewLog) this.lastAckedOffset = -1n
+    if (isNewLog) this.lastAckedOffset = -1
     return isNewLog && this.id !== null
   }
 
   /** Whether this offset lies at or before that of a batch which was stamped earlier. A log never shrinks by itself. */
-  goesBack({ position }: Stamp, baseOffset: bigint): boolean {
-    return baseOffset <= this.lastAckedOffset && baseOffset >= 0n && position >= this.#ackedPosition
+  goesBack({ position }: Stamp, baseOffset: Int64): boolean {
+    return baseOffset <= this.lastAckedOffset && baseOffset >= 0 && position >= this.#ackedPosition
   }
 
-  acknowledged({ position }: Stamp, recordCount: number, baseOffset: bigint): void {
+  acknowledged({ position }: Stamp, recordCount: number, baseOffset: Int64): void {
     if (position >= this.#ackedPosition) {
       this.#ackedPosition = position + recordCount
-      if (baseOffset >= 0n) this.lastAckedOffset = baseOffset + BigInt(recordCount - 1)
+      if (typeof baseOffset === 'bigint') this.lastAckedOffset = baseOffset + BigInt(recordCount - 1)
+      else if (baseOffset >= 0) this.lastAckedOffset = baseOffset + recordCount - 1
     }
     if (typeof this.#gap === 'number' && position > this.#gap) this.#gap = 'none'
   }

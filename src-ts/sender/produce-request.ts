@@ -11,13 +11,18 @@ import type { Runtime } from '../common/runtime.js'
 import type { Scheduler } from '../common/scheduler.js'
 import type { LeaderHint, ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { Channel, Network, RequestHandler } from '../network/contract.js'
+import {
+  ClientProduce,
+  FIRST_VERSION_WITH_TOPIC_IDS,
+  type PartitionResult,
+  type ProduceResponse,
+} from '../protocol/client-produce.js'
 import { ErrorCode } from '../protocol/error-codes.js'
-import { Produce, ZERO_UUID, type ProduceResponse } from '../protocol/messages.js'
-import type { BatchCompleter, PartitionResult } from './complete-batch.js'
+import { ZERO_UUID } from '../protocol/messages.js'
+import { INLINE_BYTES } from '../protocol/writer.js'
+import type { BatchCompleter } from './complete-batch.js'
 import type { InFlightRequests } from './in-flight-requests.js'
 import type { PacedRequest } from './pacer.js'
-
-const FIRST_VERSION_WITH_TOPIC_IDS = 13
 
 interface TopicData {
   readonly queued: QueuedTopic
@@ -40,11 +45,13 @@ export interface ProduceRequestOptions {
 /** The highest version that the connection and all of these batches' topics allow; -1 if there is none. */
 export function produceVersion(channel: Channel, maxVersion: number, batches: readonly ProducerBatch[]): number {
   const hasIds = batches.every(({ queue }) => queue.topic.tracked.metadata?.id !== ZERO_UUID)
-  return channel.versionOf(Produce, hasIds ? maxVersion : Math.min(maxVersion, FIRST_VERSION_WITH_TOPIC_IDS - 1))
+  return channel.versionOf(ClientProduce, hasIds ? maxVersion : Math.min(maxVersion, FIRST_VERSION_WITH_TOPIC_IDS - 1))
 }
 
 export class ProduceRequest implements RequestHandler<ProduceResponse> {
   readonly wakesByItself = true
+  /** Unset if every batch is small enough to be copied into the request. */
+  onReleased: (() => void) | undefined = undefined
   readonly #options: ProduceRequestOptions
   readonly #channel: Channel
   readonly #version: number
@@ -74,6 +81,9 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
       }
       data.partitionData.push({ index: partition, records: batch.bytes as Buffer, batch })
       this.#sizeBytes += batch.wireBytes
+      if (!isLent(batch)) continue
+      options.blocks.addReader(batch)
+      this.onReleased ??= () => this.#released()
     }
   }
 
@@ -83,7 +93,7 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     const traffic = this.#options.inFlight.to(this.#channel.nodeId)
     this.#isLarger = traffic.sent(this.#sizeBytes)
     this.#paced = traffic.pacer.sent(this.#sizeBytes, nowMs)
-    this.#channel.send(Produce, this.#version, request, this, acks !== 0)
+    this.#channel.send(ClientProduce, this.#version, request, this, acks !== 0)
   }
 
   /** The response is null at `acks: 0`. */
@@ -110,10 +120,11 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
   }
 
   /** No socket will read the batches' memory again. */
-  onReleased(): void {
+  #released(): void {
     const { scheduler, blocks } = this.#options
     scheduler.guard(() => {
       for (const batch of this.#batches) {
+        if (!isLent(batch)) continue
         blocks.removeReader(batch)
         if (batch.isInFlight) continue
         // The batch's memory is free now, or the batch may get a new stamp.
@@ -148,18 +159,17 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     const { completer, inFlight, metadata, network, runtime } = this.#options
     const { nodeId, address } = this.#channel
     const realMs = runtime.monotonicMs()
-    const key = this.#version >= FIRST_VERSION_WITH_TOPIC_IDS ? 'topicId' : 'name'
     let results: ReturnType<typeof resultsByTopic> | null = null
     for (let at = 0; at < this.#topics.length; at++) {
       const topic = this.#topics[at]
+      const key = this.#version >= FIRST_VERSION_WITH_TOPIC_IDS ? topic.topicId : topic.name
       // A reply in the order of its request is read by position. Kafka keeps that order only for a few partitions.
-      const inOrder = responses[at]?.[key] === topic[key] ? responses[at].partitionResponses : []
+      const inOrder = responses[at]?.key === key ? responses[at].partitionResponses : []
       let position = 0
       let hints: LeaderHint[] | null = null
       for (const { index: partition, batch } of topic.partitionData) {
         let result: PartitionResult | undefined = inOrder[position++]
-        if (result?.index !== partition)
-          result = (results ??= resultsByTopic(responses, key)).get(topic[key])?.get(partition)
+        if (result?.index !== partition) result = (results ??= resultsByTopic(responses)).get(key)?.get(partition)
         if (!batch.endAttempt()) continue
         if (result === undefined) {
           completer.unanswered(batch, new KafkaJSError(`The reply of ${address} says nothing of ${batch.queue}`), nowMs)
@@ -180,17 +190,19 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
   }
 }
 
-function resultsByTopic(
-  responses: ProduceResponse['responses'],
-  key: 'topicId' | 'name',
-): Map<string, Map<number, PartitionResult>> {
+function resultsByTopic(responses: ProduceResponse['responses']): Map<string, Map<number, PartitionResult>> {
   const byTopic = new Map<string, Map<number, PartitionResult>>()
   for (const topic of responses) {
-    const byPartition = byTopic.get(topic[key]) ?? new Map<number, PartitionResult>()
-    byTopic.set(topic[key], byPartition)
+    const byPartition = byTopic.get(topic.key) ?? new Map<number, PartitionResult>()
+    byTopic.set(topic.key, byPartition)
     for (const result of topic.partitionResponses) byPartition.set(result.index, result)
   }
   return byTopic
+}
+
+/** Whether the socket reads the batch from its own block. */
+function isLent({ wireBytes }: ProducerBatch): boolean {
+  return wireBytes >= INLINE_BYTES
 }
 
 function isWritten({ stamp }: ProducerBatch, { errorCode }: PartitionResult): boolean {

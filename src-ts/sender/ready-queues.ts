@@ -8,15 +8,16 @@ import type { ProducerBatch } from '../accumulator/producer-batch.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import { Deadlines } from '../common/deadlines.js'
 import { finalFailure, type Failure } from '../common/failure.js'
+import { LinkedList } from '../common/linked-list.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { BrokerTraffic, InFlightRequests } from './in-flight-requests.js'
 import type { Retries } from './retries.js'
 import type { Sequences } from './sequences.js'
 
 /** The queues whose next batch could go to one broker, longest waiting first. `lingering` ones await `lingerMs`. */
-export class Outbox {
-  readonly due = new Set<PartitionQueue>()
-  readonly lingering = new Set<PartitionQueue>()
+export class BrokerQueues {
+  readonly due = new LinkedList<PartitionQueue>()
+  readonly lingering = new LinkedList<PartitionQueue>()
   /** True if the pacer held the due batches back at the last poll. */
   isPaced = false
 
@@ -37,10 +38,10 @@ export interface ReadyQueuesOptions {
 }
 
 export class ReadyQueues {
-  readonly outboxes = new Map<number, Outbox>()
+  readonly byBroker = new Map<number, BrokerQueues>()
   /** The queues that lack a leader, or whose oldest batch has met an error. */
   readonly troubled = new Set<PartitionQueue>()
-  readonly leaderless = new Set<PartitionQueue>()
+  readonly leaderless = new LinkedList<PartitionQueue>()
   readonly #options: ReadyQueuesOptions
   readonly #deadlines = new Deadlines<PartitionQueue>()
   #nowMs = NaN
@@ -51,12 +52,11 @@ export class ReadyQueues {
   }
 
   get nextAtMs(): number {
-    const { active, overflow } = this.#options.accumulator
-    if (active.size === 0) this.#deadlines.clear()
-    return Math.min(this.#deadlines.nextAtMs, overflow.nextAtMs)
+    const { hasBatches, overflow } = this.#options.accumulator
+    return hasBatches ? Math.min(this.#deadlines.nextAtMs, overflow.nextAtMs) : Infinity
   }
 
-  /** Brings the outboxes up to date. `realMs` includes the time in which the process was stalled. */
+  /** Brings the brokers' lists up to date. `realMs` includes the time in which the process was stalled. */
   update(nowMs: number, realMs: number): void {
     const { accumulator, retries } = this.#options
     this.#nowMs = nowMs
@@ -71,9 +71,9 @@ export class ReadyQueues {
     } while (accumulator.hasChanges)
   }
 
-  /** The batch that a queue in this outbox would send. If it has none any more, the queue is looked at anew. */
-  batchOf(queue: PartitionQueue, outbox: Outbox): ProducerBatch | null {
-    const batch = queue.leader?.leader === outbox.nodeId ? this.#nextBatch(queue) : null
+  /** The batch that a queue of this broker's would send. If it has none any more, the queue is looked at anew. */
+  batchOf(queue: PartitionQueue, broker: BrokerQueues): ProducerBatch | null {
+    const batch = queue.leader?.leader === broker.nodeId ? this.#nextBatch(queue) : null
     if (batch !== null) return batch
     this.remove(queue)
     queue.markChanged()
@@ -92,22 +92,22 @@ export class ReadyQueues {
     if (queue.length > 0 && queue.partition >= partitionCount) {
       accumulator.failBatches(vanished(queue, partitionCount), (batch) => !batch.isInFlight, [queue])
     }
-    moveTo(queue, queue.length === 0 ? null : this.#setFor(queue))
+    moveTo(queue, queue.length === 0 ? null : this.#listFor(queue))
     if (queue.length > 0 && queue.isTroubled) this.troubled.add(queue)
     else if (this.troubled.size > 0) this.troubled.delete(queue)
     if (queue.length > 1) compressor.sealAhead(queue)
   }
 
-  #setFor(queue: PartitionQueue): Set<PartitionQueue> | null {
+  #listFor(queue: PartitionQueue): LinkedList<PartitionQueue> | null {
     const { leader } = queue
     if (leader === null) return this.leaderless
     const batch = this.#nextBatch(queue)
     if (batch === null) return null
-    const outbox = this.#outboxOf(leader.leader)
+    const broker = this.#queuesOf(leader.leader)
     const { lingerMs } = this.#options
-    if (lingerMs === 0 || !canGrow(batch) || batch.createdAtMs + lingerMs <= this.#nowMs) return outbox.due
+    if (lingerMs === 0 || !canGrow(batch) || batch.createdAtMs + lingerMs <= this.#nowMs) return broker.due
     this.#deadlines.add(queue, batch.createdAtMs + lingerMs)
-    return outbox.lingering
+    return broker.lingering
   }
 
   #nextBatch(queue: PartitionQueue): ProducerBatch | null {
@@ -120,11 +120,11 @@ export class ReadyQueues {
     return null
   }
 
-  #outboxOf(nodeId: number): Outbox {
-    let outbox = this.outboxes.get(nodeId)
-    if (outbox === undefined)
-      this.outboxes.set(nodeId, (outbox = new Outbox(nodeId, this.#options.inFlight.to(nodeId))))
-    return outbox
+  #queuesOf(nodeId: number): BrokerQueues {
+    let broker = this.byBroker.get(nodeId)
+    if (broker === undefined)
+      this.byBroker.set(nodeId, (broker = new BrokerQueues(nodeId, this.#options.inFlight.to(nodeId))))
+    return broker
   }
 }
 
@@ -133,11 +133,12 @@ export function canGrow({ phase, sizeBytes, queue }: ProducerBatch): boolean {
   return phase === 'open' && sizeBytes < queue.topic.sharedBatchBytes
 }
 
-/** A queue that stays in its set keeps its place there. */
-function moveTo(queue: PartitionQueue, set: Set<PartitionQueue> | null): void {
-  if (queue.readySet === set) return
-  queue.readySet?.delete(queue)
-  queue.readySet = set && set.add(queue)
+/** A queue that stays in its list keeps its place there. */
+function moveTo(queue: PartitionQueue, list: LinkedList<PartitionQueue> | null): void {
+  if (queue.readyList === list) return
+  queue.readyList?.remove(queue)
+  list?.insert(queue)
+  queue.readyList = list
 }
 
 /** The records are not placed anew: a key would land on another partition than its earlier records did. */

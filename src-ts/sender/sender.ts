@@ -23,7 +23,7 @@ import { holdupOf, type OwnStage } from './holdups.js'
 import { SAFE_REQUEST_BYTES, type BrokerTraffic, type InFlightRequests } from './in-flight-requests.js'
 import { LARGE_REQUEST_BYTES } from './pacer.js'
 import { ProduceRequest, produceVersion, type ProduceRequestOptions } from './produce-request.js'
-import { canGrow, ReadyQueues, type Outbox } from './ready-queues.js'
+import { canGrow, ReadyQueues, type BrokerQueues } from './ready-queues.js'
 import { Retries } from './retries.js'
 import { baseSequenceOf } from './partition-sequence.js'
 import type { Sequences } from './sequences.js'
@@ -109,15 +109,15 @@ export class Sender {
     const { accumulator } = this
     const ready = this.#ready
     let pacedUntilMs = Infinity
-    if (accumulator.active.size > 0 || accumulator.hasChanges) {
+    if (accumulator.hasBatches || accumulator.hasChanges) {
       this.#realMs = this.#options.runtime.monotonicMs()
       do {
         ready.update(nowMs, this.#realMs)
         pacedUntilMs = Infinity
-        for (const outbox of ready.outboxes.values())
-          pacedUntilMs = Math.min(pacedUntilMs, this.#drain(outbox, nowMs, isUrgent))
+        for (const broker of ready.byBroker.values())
+          pacedUntilMs = Math.min(pacedUntilMs, this.#drain(broker, nowMs, isUrgent))
       } while (accumulator.hasChanges)
-      if (ready.leaderless.size > 0) this.#options.metadata.requestUpdate()
+      if (ready.leaderless.length > 0) this.#options.metadata.requestUpdate()
     }
     return Math.min(ready.nextAtMs, pacedUntilMs)
   }
@@ -144,24 +144,24 @@ export class Sender {
   #ownStageOf(batch: ProducerBatch): OwnStage {
     if (this.accumulator.isOverflow(batch)) return 'memory'
     if (this.#compressor.holds(batch)) return 'compression'
-    const outbox = this.#ready.outboxes.get(batch.queue.leader?.leader ?? -1)
-    return outbox?.isPaced === true && batch.queue.readySet === outbox.due && !batch.isInFlight ? 'paced' : null
+    const broker = this.#ready.byBroker.get(batch.queue.leader?.leader ?? -1)
+    return broker?.isPaced === true && batch.queue.readyList === broker.due && !batch.isInFlight ? 'paced' : null
   }
 
   /**
    * Sends one broker's requests. Once any batch is due, that broker's lingering batches go too. If the pacer holds the
    * request until some time, returns that time, and otherwise Infinity.
    */
-  #drain(outbox: Outbox, nowMs: number, isUrgent: boolean): number {
+  #drain(broker: BrokerQueues, nowMs: number, isUrgent: boolean): number {
     const { inFlight, settings } = this.#options
-    outbox.isPaced = false
-    while (outbox.due.size > 0 || (isUrgent && outbox.lingering.size > 0)) {
-      const channel = inFlight.channelTo(outbox.nodeId)
+    broker.isPaced = false
+    while (broker.due.length > 0 || (isUrgent && broker.lingering.length > 0)) {
+      const channel = inFlight.channelTo(broker.nodeId)
       if (channel === null) break
-      const pacedUntilMs = isUrgent || settings.lingerMs > 0 ? nowMs : outbox.traffic.pacer.nextRequestAtMs(nowMs)
-      outbox.isPaced = pacedUntilMs > nowMs && this.#isWorthGrowing(outbox)
-      if (outbox.isPaced) return pacedUntilMs
-      const batches = this.#pack(outbox, nowMs)
+      const pacedUntilMs = isUrgent || settings.lingerMs > 0 ? nowMs : broker.traffic.pacer.nextRequestAtMs(nowMs)
+      broker.isPaced = pacedUntilMs > nowMs && this.#isWorthGrowing(broker)
+      if (broker.isPaced) return pacedUntilMs
+      const batches = this.#pack(broker, nowMs)
       if (batches === null) break
       if (batches.length > 0) this.#send(channel, batches, nowMs)
       // The partitions that have just been served may have more, and then go after those that still wait.
@@ -171,28 +171,30 @@ export class Sender {
   }
 
   /** Whether the request would be small, with no full batch and no retry in it. */
-  #isWorthGrowing(outbox: Outbox): boolean {
+  #isWorthGrowing(broker: BrokerQueues): boolean {
     let sizeBytes = 0
-    for (const queue of outbox.due) {
-      const batch = this.#ready.batchOf(queue, outbox)
+    for (let next, queue = broker.due.first; queue !== null; queue = next) {
+      next = queue.next
+      const batch = this.#ready.batchOf(queue, broker)
       if (batch !== null && (!canGrow(batch) || (sizeBytes += batch.sizeBytes) >= LARGE_REQUEST_BYTES)) return false
     }
     return true
   }
 
   /**
-   * Takes sealed batches out of the outbox until the request is full. The first is taken whatever its size. Returns
+   * Takes sealed batches out of the broker's queues until the request is full. The first is taken whatever its size. Returns
    * null if that first batch must wait for the broker to answer.
    */
-  #pack(outbox: Outbox, nowMs: number): ProducerBatch[] | null {
+  #pack(broker: BrokerQueues, nowMs: number): ProducerBatch[] | null {
     const batches: ProducerBatch[] = []
-    const { traffic } = outbox
+    const { traffic } = broker
     const maxBytes = this.#options.settings.maxRequestSize ?? SAFE_REQUEST_BYTES
     let roomBytes =
       (traffic.refusesLarge ? Math.min(maxBytes, traffic.acceptedBytes) : maxBytes) - REQUEST_OVERHEAD_BYTES
-    for (let queues = outbox.due; ; queues = outbox.lingering) {
-      for (const queue of queues) {
-        const batch = this.#ready.batchOf(queue, outbox)
+    for (let queues = broker.due; ; queues = broker.lingering) {
+      for (let next, queue = queues.first; queue !== null; queue = next) {
+        next = queue.next
+        const batch = this.#ready.batchOf(queue, broker)
         if (batch === null || (batches.length > 0 && !mayShareRequest(batches[0], batch))) continue
         if (this.#mustAwaitAnswer(batch, traffic)) return batches.length > 0 ? batches : null
         // Sealing would stop the batch from growing, so an uncompressed one is measured first.
@@ -206,7 +208,7 @@ export class Sender {
         }
         this.#ready.remove(queue)
       }
-      if (queues === outbox.lingering || outbox.lingering.size === 0) return batches
+      if (queues === broker.lingering || broker.lingering.length === 0) return batches
     }
   }
 
@@ -258,7 +260,6 @@ export class Sender {
       // The last guard against acknowledging a record that is not there, as when a caller's stack ran out in mid-append.
       if (bytes.readInt32BE(RECORD_COUNT_OFFSET) !== batch.recordCount) throw new RangeError(INCOMPLETE_BATCH)
       batch.beginAttempt(bytes, queue.leader?.leaderEpoch ?? -1, nowMs)
-      this.#options.blocks.addReader(batch)
     } catch (error) {
       this.accumulator.fail(batch, thrownFailure(error))
       return false

@@ -99,7 +99,7 @@ export class Sequences {
     for (const sequences of this.#topics.values()) {
       for (const sequence of sequences) {
         if (sequence.id !== null) sequence.rejection = CLUSTER_REPLACED
-        sequence.lastAckedOffset = -1n
+        sequence.lastAckedOffset = -1
       }
     }
     this.#accumulator.markAllChanged()

@@ -103,7 +103,7 @@ export class TransactionManager implements ProducerIdSource {
     const { accumulator, onSpoiled } = this.#options
     onSpoiled(failure)
     accumulator.failBatches(failure, (batch) => isUnsent(batch) || this.id.fatalFailure !== null)
-    if (accumulator.active.size === 0) this.#onDrained?.()
+    if (!accumulator.hasBatches) this.#onDrained?.()
   }
 
   idFor(queue: PartitionQueue): ProducerIdAndEpoch | 'pending' {
@@ -214,7 +214,7 @@ export class TransactionManager implements ProducerIdSource {
   /** Fails the calls that still wait, and resolves when the batches that were sent are done. */
   async #drained(transaction: TransactionState): Promise<void> {
     this.#options.onSpoiled(this.failureOf(transaction))
-    if (this.#options.accumulator.active.size > 0) await new Promise<void>((resolve) => (this.#onDrained = resolve))
+    if (this.#options.accumulator.hasBatches) await new Promise<void>((resolve) => (this.#onDrained = resolve))
     this.#onDrained = null
   }
 

@@ -24,7 +24,7 @@ function revive(value) {
   return Object.fromEntries(Object.entries(value).map(([name, field]) => [camelCase(name), revive(field)]))
 }
 
-export const apis = Object.values(messages).filter((exported) => typeof exported === 'object')
+export const apis = Object.values<any>(messages).filter((each) => each.request)
 
 /** Each is `{ api, version, side, full, value, frame }`. The correlation id is 7 and the client id "java". */
 export const vectors = readFileSync(join(__dirname, 'vectors.jsonl'), 'utf8')
