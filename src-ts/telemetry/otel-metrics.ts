@@ -9,6 +9,8 @@ const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75,
 
 interface Instruments {
   provider: otel.MeterProvider
+  /** False for the API's own provider, which discards everything. */
+  isOn: boolean
   sentMessages: otel.Counter
   duration: otel.Histogram
   stopObserving(): void
@@ -45,6 +47,12 @@ export class SendMetrics {
     // A spool that opens during an outage finishes no send, and that is when its gauges matter.
     this.#stopListening = openSpools.onEnter(this.#observe)
     if (openSpools.list().length > 0) this.#observe()
+  }
+
+  /** Whether anything would be recorded. */
+  get isOn(): boolean {
+    this.#observe()
+    return this.#instruments?.isOn === true
   }
 
   /** Ends the gauges. Calls that have begun are still counted. */
@@ -93,6 +101,7 @@ export class SendMetrics {
     this.#instruments?.stopObserving()
     return (this.#instruments = {
       provider,
+      isOn: meter !== otel.createNoopMeter(),
       stopObserving: this.#stopListening === null ? () => {} : observeSpools(meter),
       sentMessages: meter.createCounter('messaging.client.sent.messages', {
         description: 'Messages that the producer tried to send to a broker',

@@ -4,7 +4,7 @@
  */
 import * as otel from '@opentelemetry/api'
 import { performance } from 'node:perf_hooks'
-import type { BrokerNode, MessageResult } from '../../index.js'
+import type { BrokerNode, ClusterSnapshot, MessageResult } from '../../index.js'
 import type { InstrumentOptions } from '../../types/otel.js'
 import { carrierOf, isRecord, type Message } from './carrier.js'
 import { otherTracers, sendChannel, type SendContext } from './channels.js'
@@ -12,19 +12,20 @@ import { operationAttributes, SendMetrics } from './otel-metrics.js'
 
 const { name: SCOPE, version: VERSION } = require('../../package.json') as { name: string; version: string }
 
-type SettledSend = SendContext & { error?: unknown }
-
 /** One call's messages for one topic. */
 interface TopicCall {
+  readonly topic: string
   /** Empty if another tracer makes the spans. */
-  spans: otel.Span[]
-  results: MessageResult[]
+  readonly spans: otel.Span[]
 }
 
 interface OpenCall {
-  startMs: number
-  topics: Map<string, TopicCall>
+  readonly startMs: number
+  readonly topics: TopicCall[]
 }
+
+/** An instrumentation keeps its `OpenCall` on the context, under a symbol of its own. */
+type TracedSend = SendContext & { error?: unknown; [key: symbol]: OpenCall | undefined }
 
 /** Our own reason, else the broker's error type, else the class. */
 function errorTypeOf(error: unknown): string {
@@ -36,7 +37,7 @@ function errorTypeOf(error: unknown): string {
  * Whether a call failed because a broker refused its records, which were therefore sent. In a transaction the same
  * errors also come from the coordinator, before anything is sent, and the conventions forbid counting those.
  */
-function wasRefusedByBroker({ error, transactional }: SettledSend): boolean {
+function wasRefusedByBroker({ error, transactional }: TracedSend): boolean {
   const { name, reason } = Object(error) as Record<string, unknown>
   return name === 'KafkaJSProtocolError' && reason === undefined && !transactional
 }
@@ -51,6 +52,32 @@ function endSpan(span: otel.Span, result: MessageResult | undefined, broker: Bro
     if (errorType) span.setAttribute('error.type', errorType).setStatus({ code: otel.SpanStatusCode.ERROR })
   }
   span.end()
+}
+
+/** A `sendBatch` may name a topic twice. Its results list each topic once. */
+function joined(calls: TopicCall[]): TopicCall[] {
+  if (calls.length < 2) return calls
+  const byTopic = new Map<string, TopicCall>()
+  for (const { topic, spans } of calls) {
+    if (!byTopic.has(topic)) byTopic.set(topic, { topic, spans: [] })
+    for (const span of spans) byTopic.get(topic)?.spans.push(span)
+  }
+  return [...byTopic.values()]
+}
+
+/** Null if the results are all of one topic, as nearly every call's are. They come topic by topic. */
+function groupedByTopic(results: MessageResult[]): Map<string, MessageResult[]> | null {
+  if (results[0]?.topic === results[results.length - 1]?.topic) return null
+  const byTopic = new Map<string, MessageResult[]>()
+  for (const result of results) {
+    if (!byTopic.has(result.topic)) byTopic.set(result.topic, [])
+    byTopic.get(result.topic)?.push(result)
+  }
+  return byTopic
+}
+
+function leaderOf(cluster: ClusterSnapshot, result: MessageResult | undefined): BrokerNode | null {
+  return result?.partition === undefined ? null : cluster.leaderFor(result.topic, result.partition)
 }
 
 function logHookError(error: unknown): void {
@@ -72,11 +99,12 @@ class Instrumentation {
   readonly #tracer: otel.Tracer
   readonly #metrics: SendMetrics
   readonly #hook: InstrumentOptions['producerHook']
-  readonly #openCalls = new Map<SendContext, OpenCall>()
+  readonly #key = Symbol('kafkawire/otel')
+  #openCount = 0
   #isStopped = false
 
-  readonly #onStart = guarded((send: SendContext) => this.#begin(send))
-  readonly #onSettled = guarded((send: SettledSend) => this.#finish(send))
+  readonly #onStart = guarded((send: TracedSend) => this.#begin(send))
+  readonly #onSettled = guarded((send: TracedSend) => this.#finish(send))
 
   constructor(options: InstrumentOptions) {
     this.#tracer = (options.tracerProvider ?? otel.trace).getTracer(SCOPE, VERSION)
@@ -92,24 +120,25 @@ class Instrumentation {
     this.#isStopped = true
     this.#metrics.stop()
     sendChannel.start.unsubscribe(this.#onStart)
-    if (this.#openCalls.size > 0) return
+    if (this.#openCount > 0) return
     sendChannel.error.unsubscribe(this.#onSettled)
     sendChannel.asyncStart.unsubscribe(this.#onSettled)
   }
 
-  #begin(send: SendContext): void {
+  #begin(send: TracedSend): void {
     const covered = otherTracers.get(send.producer)?.(send) ?? 'nothing'
     if (covered === 'spans-and-metrics') return
-    const topics = new Map<string, TopicCall>()
-    this.#openCalls.set(send, { startMs: performance.now(), topics })
+    const topics: TopicCall[] = []
+    send[this.#key] = { startMs: performance.now(), topics }
+    this.#openCount++
     const parent = otel.context.active()
     send.topicMessages = send.topicMessages.map((entry) => {
       if (typeof entry?.topic !== 'string' || !Array.isArray(entry.messages)) return entry
       const { topic, messages } = entry
-      const call = topics.get(topic) ?? { spans: [], results: [] }
-      if (messages.length > 0) topics.set(topic, call)
+      const spans: otel.Span[] = []
+      if (messages.length > 0) topics.push({ topic, spans })
       if (covered === 'spans') return entry
-      return { topic, messages: messages.map((message) => this.#trace(send, parent, topic, message, call.spans)) }
+      return { topic, messages: messages.map((message) => this.#trace(send, parent, topic, message, spans)) }
     })
   }
 
@@ -141,39 +170,60 @@ class Instrumentation {
     return carrier
   }
 
-  #finish(send: SettledSend): void {
-    const call = this.#openCalls.get(send)
+  #finish(send: TracedSend): void {
+    const call = send[this.#key]
     if (call === undefined) return
-    this.#openCalls.delete(send)
+    send[this.#key] = undefined
+    this.#openCount--
     if (this.#isStopped) this.stop()
 
-    const seconds = (performance.now() - call.startMs) / 1000
+    const { results: all = [] } = send
     const failure = 'error' in send ? errorTypeOf(send.error) : undefined
-    const wasRefused = failure !== undefined && wasRefusedByBroker(send)
     const cluster = send.producer.cluster()
-    const leaderOf = (result: MessageResult | undefined): BrokerNode | null =>
-      result?.partition === undefined ? null : cluster.leaderFor(result.topic, result.partition)
-    const errorOf = (result: MessageResult | undefined): string | undefined =>
-      result?.outcome === 'written' ? undefined : failure
-
-    for (const result of send.results ?? []) {
-      const { topic, partition, outcome } = result
-      call.topics.get(topic)?.results.push(result)
-      if (partition === undefined || (outcome === 'not-written' && !wasRefused)) continue
-      this.#metrics.countSent(topic, partition, leaderOf(result), errorOf(result))
-    }
-    for (const [topic, { spans, results }] of call.topics) {
+    const isMetered = this.#metrics.isOn
+    if (isMetered) this.#countSent(all, cluster, failure, failure !== undefined && wasRefusedByBroker(send))
+    const byTopic = groupedByTopic(all)
+    for (const { topic, spans } of joined(call.topics)) {
+      const results = byTopic?.get(topic) ?? (topic === all[0]?.topic ? all : [])
       // Once an interceptor has moved a message to another topic, positions no longer say which result is whose.
       const isAligned = results.length === spans.length
       for (let index = 0; index < spans.length; index++) {
         const result = isAligned ? results[index] : undefined
-        endSpan(spans[index], result, leaderOf(result), errorOf(result))
+        endSpan(spans[index], result, leaderOf(cluster, result), result?.outcome === 'written' ? undefined : failure)
       }
-      const leader = leaderOf(results[0])
-      const onlyLeader = results.every((result) => leaderOf(result) === leader) ? leader : null
-      const isWritten = results.length > 0 && results.every(({ outcome }) => outcome === 'written')
-      this.#metrics.recordDuration(seconds, topic, onlyLeader, isWritten ? undefined : failure)
+      if (isMetered) this.#recordDuration(call.startMs, topic, results, cluster, failure)
     }
+  }
+
+  #countSent(
+    results: MessageResult[],
+    cluster: ClusterSnapshot,
+    failure: string | undefined,
+    wasRefused: boolean,
+  ): void {
+    for (const result of results) {
+      const { topic, partition, outcome } = result
+      if (partition === undefined || (outcome === 'not-written' && !wasRefused)) continue
+      this.#metrics.countSent(topic, partition, leaderOf(cluster, result), outcome === 'written' ? undefined : failure)
+    }
+  }
+
+  #recordDuration(
+    startMs: number,
+    topic: string,
+    results: MessageResult[],
+    cluster: ClusterSnapshot,
+    failure?: string,
+  ): void {
+    const leader = leaderOf(cluster, results[0])
+    const onlyLeader = results.every((result) => leaderOf(cluster, result) === leader) ? leader : null
+    const isWritten = results.length > 0 && results.every(({ outcome }) => outcome === 'written')
+    this.#metrics.recordDuration(
+      (performance.now() - startMs) / 1000,
+      topic,
+      onlyLeader,
+      isWritten ? undefined : failure,
+    )
   }
 }
 
