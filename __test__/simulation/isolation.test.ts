@@ -309,6 +309,10 @@ test("a caller's hooks wait only a moment for a refresh of metadata that is know
 for (const [way, sendOnce] of Object.entries({
   send: (producer, value) => producer.send({ topic: 'orders', messages: [{ value, partition: 0 }] }),
   produce: (producer, value) => producer.produce({ topic: 'orders', value, partition: 0 }),
+  'an invalid send, and send': (producer, value) => {
+    producer.send({ topic: '', messages: [] }).catch(() => {})
+    return producer.send({ topic: 'orders', messages: [{ value, partition: 0 }] })
+  },
   write: (producer, value) =>
     new Promise((resolve, reject) =>
       producer.write({ topic: 'orders', value, partition: 0 }, (error) => (error ? reject(error) : resolve(null))),

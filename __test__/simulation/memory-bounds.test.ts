@@ -239,3 +239,17 @@ test('writers that stop at false are never refused, however many have joined one
   await run(producer.flush())
   t.deepEqual([errors, stored().length], [[], 2000])
 })
+
+test('with a full buffer, write() counts the headers of what it still takes for healthy partitions', async (t) => {
+  const world = { topics: { orders: 200 } }
+  const { cluster, producer, run, send } = await simulate(t, { world, bufferMemory: 8 * MIB, maxWaitingBytes: 2 * MIB })
+  await run(send('first'))
+  cluster.intercept('Produce', (exchange) => exchange.delay(100), ALWAYS)
+  const errors = []
+  const record = { topic: 'orders', value: 'a', headers: { large: padded('b', 50_000) } }
+  let count = 1
+  while (producer.write(record, (error) => error && errors.push(error.reason))) count++
+  await run(producer.flush())
+  t.true(count > 100, `${count} records were taken`)
+  t.deepEqual(errors, [])
+})

@@ -214,8 +214,9 @@ test('the wait for metadata ends at maxBlockMs, and nothing is asked after it', 
   t.is(cluster.requestsOf('Metadata').length, asked)
 })
 
-for (const [ending, { count, end, ...options }] of Object.entries<any>({
+for (const [ending, { count, end, record = { topic: 'missing' }, ...options }] of Object.entries<any>({
   'their retries run out': { count: 4000 },
+  'their partition stays missing': { count: 4000, record: { topic: 'orders', partition: 99 } },
   'maxBlockMs passes': { count: 4000, maxBlockMs: 2000 },
   'the producer disconnects': { count: 25_000, end: (producer) => producer.disconnect({ timeoutMs: 0 }) },
 })) {
@@ -232,7 +233,7 @@ for (const [ending, { count, end, ...options }] of Object.entries<any>({
         refused.apply(this, given)
       }
       let heardCount = 0
-      for (let made = 0; made < count; made++) producer.write({ topic: 'missing', value: 'a' }, () => heardCount++)
+      for (let made = 0; made < count; made++) producer.write({ ...record, value: 'a' }, () => heardCount++)
       await world.advance(MOMENT_MS)
       if (end) await run(end(producer))
       await world.runUntilTrue(() => heardCount === count)

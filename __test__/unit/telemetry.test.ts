@@ -248,6 +248,17 @@ test.serial('a send is traced once someone subscribes, and keeps its result or e
   t.is(seen[6].context.error, error)
 })
 
+test.serial("a subscriber that takes away a record's message fails that call, and flush() resolves", async (t) => {
+  const { start } = tracingChannel('kafkawire:send')
+  const empty = (context) => (context.topicMessages = [])
+  start.subscribe(empty)
+  t.teardown(() => start.unsubscribe(empty))
+  const { producer, run, failure } = await simulate(t)
+  const error = await failure(producer.produce({ topic: 'orders', value: 'a' }))
+  t.like(error, { name: 'TypeError', outcome: 'not-written' })
+  await run(producer.flush())
+})
+
 test.serial(
   'a request is traced with one context from start to end, unless it left before the subscriber came',
   (t) => {

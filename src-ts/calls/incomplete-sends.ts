@@ -59,6 +59,7 @@ export class IncompleteSends {
   #failed: (FailedSend | null)[] = []
   #toldCount = 0
   #isTellingDue = false
+  #mustAwaitTurn = false
 
   constructor(options: IncompleteSendsOptions) {
     this.#options = options
@@ -96,15 +97,16 @@ export class IncompleteSends {
 
   #tellSoon(send: FailedSend, isAfterTurn: boolean): void {
     this.#options.onFailure?.(send)
+    this.#mustAwaitTurn ||= isAfterTurn
     if (this.#isTellingDue) return
-    if (isAfterTurn) this.#options.runtime.defer(this.#tell)
-    else void RESOLVED.then(this.#tell)
+    void RESOLVED.then(() => (this.#mustAwaitTurn ? this.#options.runtime.defer(this.#tell) : this.#tell()))
     this.#isTellingDue = true
   }
 
   readonly #tell = (): void => {
     const refused = this.#refused
     this.#refused = []
+    this.#mustAwaitTurn = false
     const end = Math.min(this.#failed.length, this.#toldCount + FAILURES_PER_TURN)
     for (; this.#toldCount < end; this.#failed[this.#toldCount++] = null)
       this.#tellOne(this.#failed[this.#toldCount] as FailedSend)

@@ -12,8 +12,8 @@ const RECEIPT_HEAP_BYTES = 96
 export type RecordCallback = (error: SendFailure | null, receipt: Receipt) => void
 
 export class PendingRecord extends PendingSend {
-  keyLength = -1
-  valueLength = -1
+  #keyLength = -1
+  #valueLength = -1
   /** NaN until the record is staged. Starting as a double spares V8 a change of the object's shape. */
   #timestampMs = NaN
 
@@ -23,8 +23,8 @@ export class PendingRecord extends PendingSend {
 
   override staged(records: RecordBuffer, from: number): void {
     this.#timestampMs = records.timestampOf(from)
-    this.keyLength = records.keyLengthOf(from)
-    this.valueLength = records.valueLengthOf(from)
+    this.#keyLength = records.keyLengthOf(from)
+    this.#valueLength = records.valueLengthOf(from)
     super.staged(records, from)
   }
 
@@ -35,14 +35,16 @@ export class PendingRecord extends PendingSend {
       partition: queue.partition,
       offset: ack.baseOffset < 0 ? null : offsetOf(ack, this.index),
       timestamp: ack.logAppendTime === '-1' ? this.#timestampMs : Number(ack.logAppendTime),
-      serializedKeySize: this.keyLength,
-      serializedValueSize: this.valueLength,
+      serializedKeySize: this.#keyLength,
+      serializedValueSize: this.#valueLength,
     }
   }
 }
 
 /** `write` makes no promise. Its callback runs in the async context of the call. */
 export class PendingWrite extends PendingRecord {
+  /** The size of its key, value and headers, once it is staged. */
+  bodyBytes = 0
   readonly #callback: RecordCallback | null
   readonly #context: AsyncResource | null
   readonly #failures: WriteFailures
@@ -52,6 +54,11 @@ export class PendingWrite extends PendingRecord {
     this.#callback = callback
     this.#context = callback && new AsyncResource('kafkawire.write')
     this.#failures = failures
+  }
+
+  override staged(records: RecordBuffer, from: number): void {
+    this.bodyBytes = records.bodyBytesOf(from)
+    super.staged(records, from)
   }
 
   /** Always true: a callback that logs the failure may be writing that log to Kafka, which would fail again at once. */

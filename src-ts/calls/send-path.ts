@@ -194,7 +194,11 @@ export class SendPath implements Destination {
     given: CallOptions,
     isEncoded: boolean,
   ): void {
-    const proceed = (replaced: TopicMessages[]): void => this.#send(send, replaced, given, isEncoded)
+    const proceed = (replaced: TopicMessages[]): void => {
+      if (send instanceof PendingRecord && (replaced.length !== 1 || replaced[0].count !== 1))
+        throw new TypeError(`A subscriber of "kafkawire:send" must leave ${operation}() its one message`)
+      this.#send(send, replaced, given, isEncoded)
+    }
     traced(this.#options.subject, operation, this.#gate.isTransactional, send, topics, proceed)
   }
 

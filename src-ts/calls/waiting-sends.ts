@@ -351,9 +351,8 @@ export class WaitingSends {
   #advanceReady(backlog: Backlog): void {
     backlog.readyAtMs ??= this.#options.scheduler.nowMs()
     // Calls that let others pass while they lacked a partition are older than any in the list.
-    if (backlog.hasNewLookup) for (const { call } of backlog.lackingPartition.keys()) this.#release(call)
-    backlog.hasNewLookup = false
-    for (let first = backlog.first; first !== null; first = backlog.first) {
+    if (!this.#revisitLackingPartition(backlog, ({ call }) => this.#release(call))) return
+    for (let first = backlog.first; first !== null && this.#failuresLeft > 0; first = backlog.first) {
       if (first.call.parts.length > 1) this.#spanning.add(first.call)
       else this.#release(first.call)
       if (backlog.first === first) break
@@ -369,9 +368,19 @@ export class WaitingSends {
       if (error !== null) this.#fail(call, { ...lookupFailure(name, error), holdup: call.holdup(this.obstacle()) })
       return error !== null
     }
-    if (backlog.hasNewLookup) for (const part of backlog.lackingPartition.keys()) giveUp(part)
-    backlog.hasNewLookup = false
+    if (!this.#revisitLackingPartition(backlog, giveUp)) return
     while (backlog.first !== null && this.#failuresLeft > 0 && giveUp(backlog.first));
+  }
+
+  /** After a lookup. Returns false if so many calls have failed that the rest are left to the next turn of the event loop. */
+  #revisitLackingPartition(backlog: Backlog, visit: (part: WaitingPart) => void): boolean {
+    if (!backlog.hasNewLookup) return true
+    for (const part of backlog.lackingPartition.keys()) {
+      if (this.#failuresLeft <= 0) return false
+      visit(part)
+    }
+    backlog.hasNewLookup = false
+    return true
   }
 
   /** Sends back to their send path those of the call's records whose turn has come. */

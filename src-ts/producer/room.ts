@@ -84,7 +84,7 @@ export class Room {
   }
 
   #takeAllowance(write: PendingWrite): boolean {
-    const bytes = write.keyLength + write.valueLength + 2 * ENTRY_HEAP_BYTES
+    const bytes = write.bodyBytes + 2 * ENTRY_HEAP_BYTES
     const littleBytes = (this.#memory.bufferMemory * ALLOWANCE_PART) / 2
     if (bytes > this.#allowanceLeftBytes || write.batch?.queue.isHealthyWithin(littleBytes) !== true) return false
     this.#allowanceLeftBytes -= bytes
