@@ -226,11 +226,11 @@ for (const [ending, { count, end, record = { topic: 'missing' }, ...options }] o
       const { world, producer, run } = await simulate(t, { world: { autoCreate: false }, ...options })
       // Callers hear over several turns in any case, so this counts where each failure is decided.
       const countByTurn = new Map<number, number>()
-      const { refused } = IncompleteSends.prototype
-      t.teardown(() => void (IncompleteSends.prototype.refused = refused))
-      IncompleteSends.prototype.refused = function (...given) {
+      const { failedBeforeBatch } = IncompleteSends.prototype
+      t.teardown(() => void (IncompleteSends.prototype.failedBeforeBatch = failedBeforeBatch))
+      IncompleteSends.prototype.failedBeforeBatch = function (...given) {
         countByTurn.set(world.loop.eventCount, (countByTurn.get(world.loop.eventCount) ?? 0) + 1)
-        refused.apply(this, given)
+        failedBeforeBatch.apply(this, given)
       }
       let heardCount = 0
       for (let made = 0; made < count; made++) producer.write({ ...record, value: 'a' }, () => heardCount++)

@@ -17,7 +17,8 @@ export function defineClients({ base, nodeFlags, producerOptions }) {
     label,
     install,
     server: 'node',
-    warmupSeconds: 2,
+    // V8 goes on compiling for some 30,000 requests, on threads that would count as the request's CPU.
+    warmupSeconds: 6,
     command: (job) => [
       process.execPath,
       QUIET_KAFKAJS,

@@ -23,7 +23,7 @@ export const MUTATIONS = [
   {
     title: 'reuse the sequences of a failed batch',
     file: 'src-ts/sender/partition-sequence.ts',
-    text: "if (this.#gap !== 'abandoned')",
+    text: "if (this.#gap !== 'closed')",
     replacement: 'this.#position = stamp.position; if (false)',
     violation: /^a sequence is given once:/,
   },
@@ -67,7 +67,7 @@ export const MUTATIONS = [
   {
     title: 'keep the old stamps for a topic that has a new id',
     file: 'src-ts/sender/sequences.ts',
-    text: 'sequence.rejection = TOPIC_RECREATED',
+    text: 'sequence.invalidation = TOPIC_RECREATED',
     replacement: 'void TOPIC_RECREATED',
     violation: LOSS,
     flags: LOST_STATE,

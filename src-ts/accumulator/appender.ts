@@ -57,7 +57,7 @@ export class Appender {
   /** Some brokers refuse a whole batch over a negative timestamp, with an error that does not say so. */
   #needsOwnBatches = false
   /** Whether the present call comes above `bufferMemory`. Its batches then have `maxBlockMs` as one more deadline. */
-  #isOverflow = false
+  #isAboveBuffer = false
 
   constructor(options: AppenderOptions) {
     const { maxRequestSize, bufferMemory } = options.settings
@@ -96,8 +96,8 @@ export class Appender {
    */
   append(call: Call, options: SendOptions, records: RecordBuffer, from: number, waitedSinceMs: number | null): boolean {
     const { memory } = this.#options
-    const hadRoom = memory.hadRoomBefore(call.heldBytes)
-    this.#isOverflow = !hadRoom && memory.isBufferFull
+    const hadRoom = memory.noteCall(call.heldBytes)
+    this.#isAboveBuffer = !hadRoom && memory.isBufferFull
     // A call that has waited was admitted then, and only moves what it holds.
     if (!hadRoom && waitedSinceMs === null && !this.#isAdmitted(options)) return false
 
@@ -185,7 +185,7 @@ export class Appender {
 
   #mayJoin(batch: ProducerBatch, options: SendOptions): boolean {
     if (this.#needsOwnBatches || !this.#hasSpace(batch)) return false
-    if (this.#isOverflow && !this.#options.accumulator.overflow.has(batch)) return false
+    if (this.#isAboveBuffer && !this.#options.accumulator.aboveBuffer.has(batch)) return false
     return batch.options === options || areEqual(batch.options, options)
   }
 
@@ -198,7 +198,7 @@ export class Appender {
     const expectedBytes = Math.min(BATCH_HEADER_BYTES + recordBytes, this.#maxBatchBytes)
     const batch = new ProducerBatch(queue, options, store.open(expectedBytes), expectedBytes, nowMs())
     if (waitedSinceMs !== null) batch.calledAtMs = waitedSinceMs
-    accumulator.add(batch, this.#isOverflow)
+    accumulator.add(batch, this.#isAboveBuffer)
     slab.willFill(batch)
     return batch
   }

@@ -27,7 +27,7 @@ export class BatchBlocks {
   freeIfUnread(batch: ProducerBatch): void {
     if (batch.readers > 0) return
     // Records left in the slab would go to whichever batch gets this handle next.
-    this.#slab.complete(batch)
+    this.#slab.flushInto(batch)
     this.store.release(batch.handle)
     batch.freed()
     if (this.#isClosed) this.store.trim()

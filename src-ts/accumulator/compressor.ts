@@ -58,14 +58,14 @@ export class Compressor {
   }
 
   /** Whether the batch is being compressed, or is in line for that. Its queue is marked as changed afterwards. */
-  holds(batch: ProducerBatch): boolean {
+  isCompressing(batch: ProducerBatch): boolean {
     return batch.phase === 'sealing' || (this.#queued.size > 0 && this.#queued.has(batch))
   }
 
   /** Returns whether the batch is sealed now. If not, its queue is marked as changed when it is worth asking again. */
   seal(batch: ProducerBatch): boolean {
     if (batch.phase === 'sealed') return true
-    if (this.holds(batch) || !this.#isIntact(batch)) return false
+    if (this.isCompressing(batch) || !this.#isIntact(batch)) return false
     const { blocks, accumulator, compressionLevel, userCodec } = this.#options
     const { compression } = batch.options
     try {
@@ -97,7 +97,7 @@ export class Compressor {
 
   /** Moves the batch's records out of the slab. Returns false if withdrawn records must be removed before it is sealed. */
   #isIntact(batch: ProducerBatch): boolean {
-    this.#options.slab.complete(batch)
+    this.#options.slab.flushInto(batch)
     if (batch.withdrawals === null || batch.isFrozen) return true
     batch.queue.markChanged()
     return false

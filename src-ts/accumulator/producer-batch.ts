@@ -145,10 +145,10 @@ export class ProducerBatch {
   /** The batch that this one was split from, for as long as that whole batch may turn out to be in the log. */
   whole: ProducerBatch | null = null
   /**
-   * `expected`: the broker took an earlier part of the same split, so it waits for exactly this batch's sequence.
-   * `undone`: this batch was split and put together again, and is not split a second time.
+   * `awaited`: the broker took an earlier part of the same split, so it waits for exactly this batch's sequence.
+   * `rejoined`: this batch was split and put together again, and is not split a second time.
    */
-  split: 'none' | 'expected' | 'undone' = 'none'
+  split: 'none' | 'awaited' | 'rejoined' = 'none'
 
   #blockBytes: number
   #heapBytes = BATCH_HEAP_BYTES
@@ -214,7 +214,7 @@ export class ProducerBatch {
     if (recordBytes > this.largestRecordBytes) this.largestRecordBytes = recordBytes
   }
 
-  /** A new batch of these entries, whose records wire-core has copied to `handle`. It inherits the deadlines, attempts and uncertainty. */
+  /** A new batch of these entries, whose records wire-core has copied to `handle`. It inherits the deadlines, retry state and uncertainty, and counts its own sends. */
   part(entries: readonly BatchEntry[], handle: number, sizeBytes: number): ProducerBatch {
     const part = new ProducerBatch(this.queue, this.options, handle, sizeBytes, this.createdAtMs)
     part.close()
@@ -222,7 +222,7 @@ export class ProducerBatch {
     part.largestRecordBytes = Math.min(this.largestRecordBytes, sizeBytes)
     part.calledAtMs = this.calledAtMs
     part.uncertainty = this.uncertainty
-    part.split = this.split === 'expected' ? 'expected' : 'none'
+    part.split = this.split === 'awaited' ? 'awaited' : 'none'
     part.retry = { ...this.retry, backoffMs: 0, retryAtMs: 0 }
     part.#adopt(entries, this)
     return part
@@ -234,20 +234,20 @@ export class ProducerBatch {
     this.withdrawals = null
     this.recordCount = 0
     for (const part of parts) this.#adopt(part.entries, part)
-    this.split = 'undone'
+    this.split = 'rejoined'
     // One part may have been written. If the broker now rejects the whole's sequence, the outcome is `unknown`.
     this.uncertainty = Uncertainty.Unanswered
   }
 
   /**
    * Marks the entry's records to be taken out. That copies the batch, and may have to decompress it, so for a call
-   * that `hasLeft`, and waits for nothing, it is put off until half the batch has gone or the batch is to be sent.
+   * that `isAbandoned`, and so waits for nothing, it is put off until half the batch has gone or the batch is to be sent.
    */
-  withdraw(entry: BatchEntry, failure: Failure, hasLeft = false): void {
+  withdraw(entry: BatchEntry, failure: Failure, isAbandoned = false): void {
     if (this.isDone) return
     const withdrawals = (this.withdrawals ??= new Map<BatchEntry, Failure>())
     if (!withdrawals.has(entry)) withdrawals.set(entry, failure)
-    if (!hasLeft || withdrawals.size * 2 >= this.entries.length) this.queue.topic.changes.toRebuild.add(this)
+    if (!isAbandoned || withdrawals.size * 2 >= this.entries.length) this.queue.topic.changes.toRebuild.add(this)
   }
 
   close(): void {
@@ -279,7 +279,7 @@ export class ProducerBatch {
   /** Unlinks this part from the batch that it was split from. If that whole is known not to be in the log, nor is this part. */
   leaveWhole(isWholeRuledOut: boolean): void {
     this.whole = null
-    this.split = isWholeRuledOut ? 'expected' : 'none'
+    this.split = isWholeRuledOut ? 'awaited' : 'none'
     if (isWholeRuledOut) this.ruleOut()
   }
 
@@ -364,7 +364,7 @@ export class ProducerBatch {
 }
 
 /** The same call's next records for the same partition, where they did not fit one batch. */
-export function laterPieceOf({ batch, nextEntry }: BatchEntry): BatchEntry | null {
+export function nextEntryOfPartition({ batch, nextEntry }: BatchEntry): BatchEntry | null {
   return nextEntry !== null && nextEntry.batch?.queue === batch?.queue ? nextEntry : null
 }
 

@@ -7,11 +7,11 @@
  */
 import type { ProducerSettings } from '../common/settings.js'
 
-/** The headroom, as a part of the two limits together, and the least that it is: room for a few small calls with hooks. */
-const HEADROOM_PART = 1 / 16
+/** The headroom, as a fraction of the two limits together, and the least that it is: room for a few small calls with hooks. */
+const HEADROOM_FRACTION = 1 / 16
 const MIN_HEADROOM_BYTES = 48 * 1024
-/** One partition may hold this part of the headroom that is still free. However many are stuck, some is always left. */
-const FREE_HEADROOM_PART = 1 / 4
+/** One partition may hold this fraction of the headroom that is still free. However many are stuck, some is always left. */
+const FREE_HEADROOM_FRACTION = 1 / 4
 
 export class ProducerMemory {
   heldBytes = 0
@@ -30,7 +30,7 @@ export class ProducerMemory {
     this.maxWaitingBytes = maxWaitingBytes
     this.#roomBytes = maxWaitingBytes === 0 ? bufferMemory / 2 : bufferMemory
     this.#limitBytes = this.#headroomFromBytes = bufferMemory + maxWaitingBytes
-    this.#headroomBytes = Math.max(this.#limitBytes * HEADROOM_PART, MIN_HEADROOM_BYTES)
+    this.#headroomBytes = Math.max(this.#limitBytes * HEADROOM_FRACTION, MIN_HEADROOM_BYTES)
   }
 
   /** What `write()` returns. */
@@ -42,8 +42,11 @@ export class ProducerMemory {
     return this.heldBytes >= this.bufferMemory
   }
 
-  /** A call that is made while there is room is never refused, whatever its size. It holds `ownBytes` already. */
-  hadRoomBefore(ownBytes: number): boolean {
+  /**
+   * Returns whether there was room before this call, which holds `ownBytes` already. Such a call is never refused, whatever
+   * its size, so this also moves the headroom past the last one: a huge call must not use it all up.
+   */
+  noteCall(ownBytes: number): boolean {
     const othersBytes = this.heldBytes - ownBytes
     const hadRoom = othersBytes < this.#roomBytes
     if (!hadRoom && this.#didLastCallFindRoom) this.#headroomFromBytes = Math.max(this.#limitBytes, othersBytes)
@@ -58,6 +61,6 @@ export class ProducerMemory {
   /** The most that one partition, or one topic's waiting calls, may hold and still be let past the two limits. */
   get headroomShareBytes(): number {
     const freeBytes = this.#headroomFromBytes + this.#headroomBytes - this.heldBytes
-    return Math.min(freeBytes, this.#headroomBytes) * FREE_HEADROOM_PART
+    return Math.min(freeBytes, this.#headroomBytes) * FREE_HEADROOM_FRACTION
   }
 }

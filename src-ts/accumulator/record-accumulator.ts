@@ -11,7 +11,7 @@ import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { BuiltInPartitioner, TopicLoad } from '../partitioners/built-in.js'
 import type { BatchBlocks } from './batch-blocks.js'
 import { QueueChanges, type ActiveLink, type PartitionQueue } from './partition-queue.js'
-import { laterPieceOf, type Ack, type BatchEntry, type ProducerBatch } from './producer-batch.js'
+import { nextEntryOfPartition, type Ack, type BatchEntry, type ProducerBatch } from './producer-batch.js'
 import type { ProducerMemory } from './producer-memory.js'
 import type { Slab } from './slab.js'
 import { TopicInfo } from './topic-info.js'
@@ -27,7 +27,7 @@ export interface AccumulatorOptions {
 
 export class RecordAccumulator {
   /** The batches that were opened above `bufferMemory` and have not been sent, each due when its `maxBlockMs` ends. */
-  readonly overflow = new Deadlines<ProducerBatch>()
+  readonly aboveBuffer = new Deadlines<ProducerBatch>()
   readonly #options: AccumulatorOptions
   readonly #topics = new Map<string, TopicInfo>()
   /** Spares a run of calls for one topic the look-up. */
@@ -89,20 +89,20 @@ export class RecordAccumulator {
   }
 
   /** Queues a new batch, which closes the one before it. */
-  add(batch: ProducerBatch, isOverflow: boolean): void {
+  add(batch: ProducerBatch, isAboveBuffer: boolean): void {
     batch.queue.last?.close()
-    this.#insert(batch, null, isOverflow)
+    this.#insert(batch, null, isAboveBuffer)
   }
 
   /** Whether the batch was opened above `bufferMemory`, and the producer still holds more than that. */
-  isOverflow(batch: ProducerBatch): boolean {
-    return this.#options.memory.isBufferFull && this.overflow.has(batch)
+  stillLacksRoom(batch: ProducerBatch): boolean {
+    return this.#options.memory.isBufferFull && this.aboveBuffer.has(batch)
   }
 
   acknowledge(batch: ProducerBatch, ack: Ack, nowMs: number): void {
     batch.acknowledge(ack)
     batch.queue.progressAtMs = batch.queue.writtenAtMs = nowMs
-    this.#releaseWritten(batch.queue)
+    this.#dequeueAcknowledged(batch.queue)
   }
 
   /** Tells the calls of what was written. This runs users' callbacks, so it waits until no queue is being walked. */
@@ -121,7 +121,7 @@ export class RecordAccumulator {
       for (const listener of this.#failureListeners) listener(failed, failure)
       for (const entry of entries) failEntry(entry, failure)
     }
-    this.#releaseWritten(batch.queue)
+    this.#dequeueAcknowledged(batch.queue)
   }
 
   /** Fails the batches that `isAffected` picks, of those that are not acknowledged. */
@@ -151,7 +151,7 @@ export class RecordAccumulator {
    */
   rebuild(batch: ProducerBatch): boolean {
     if (batch.withdrawals === null || batch.isFrozen || batch.phase === 'sealing') return false
-    this.#options.slab.complete(batch)
+    this.#options.slab.flushInto(batch)
     const { withdrawals } = batch
     const kept = batch.entries.filter((entry) => !withdrawals.has(entry))
     if (kept.length > 0 && this.#insertParts(batch, [kept]) === null) return true
@@ -220,7 +220,7 @@ export class RecordAccumulator {
     return info
   }
 
-  #releaseWritten(queue: PartitionQueue): void {
+  #dequeueAcknowledged(queue: PartitionQueue): void {
     while (queue.first !== null && queue.first.ack !== null) this.#written.push(this.#remove(queue.first))
   }
 
@@ -245,21 +245,21 @@ export class RecordAccumulator {
       return null
     }
     const parts = copies.map(({ handle, sizeBytes }, i) => batch.part(groups[i], handle, sizeBytes))
-    for (const part of parts) this.#insert(part, batch, this.overflow.has(batch))
+    for (const part of parts) this.#insert(part, batch, this.aboveBuffer.has(batch))
     return parts
   }
 
-  #insert(batch: ProducerBatch, next: ProducerBatch | null, isOverflow: boolean): void {
+  #insert(batch: ProducerBatch, next: ProducerBatch | null, isAboveBuffer: boolean): void {
     const { queue } = batch
     queue.markChanged()
     queue.insert(batch, next)
-    // A caller's stack that was deep enough for the line above is so for this block too, which keeps the lists in step.
+    // If the caller's stack is about to overflow, it does so in the line above, so the two lists stay in step.
     if (queue.length === 1) {
       this.#active.insert(queue.activeLink)
       queue.topic.tracked.holders++
       queue.progressAtMs = batch.createdAtMs
     }
-    if (isOverflow) this.overflow.add(batch, batch.calledAtMs + this.#options.settings.maxBlockMs)
+    if (isAboveBuffer) this.aboveBuffer.add(batch, batch.calledAtMs + this.#options.settings.maxBlockMs)
   }
 
   /** Returns the batch's entries. */
@@ -267,7 +267,7 @@ export class RecordAccumulator {
     const { queue } = batch
     queue.remove(batch)
     queue.markChanged()
-    this.overflow.remove(batch)
+    this.aboveBuffer.remove(batch)
     if (queue.length === 0) {
       this.#active.remove(queue.activeLink)
       queue.topic.tracked.holders--
@@ -280,7 +280,7 @@ export class RecordAccumulator {
 
 /** A call that was cut across batches must not leave a hole, so its later records for the partition fail too. */
 function failEntry(entry: BatchEntry, failure: Failure): void {
-  const later = laterPieceOf(entry)
+  const later = nextEntryOfPartition(entry)
   later?.batch?.withdraw(later, failure)
   entry.settle(failure)
 }

@@ -9,16 +9,16 @@ import type { ProducerMemory } from './producer-memory.js'
 import { RecordBuffer } from './record-buffer.js'
 
 const MIB = 1024 * 1024
-/** The slab is encoded when it holds this much, while its bytes are still in the CPU's cache. */
-const ENCODE_AT_BYTES = 128 * 1024
-const ENCODE_AT_RECORDS = 2048
+/** The slab's records are moved into their batches when it holds this much, while its bytes are still in the CPU's cache. */
+const MOVE_AT_BYTES = 128 * 1024
+const MOVE_AT_RECORDS = 2048
 /** A slab that one huge call has grown beyond this is not kept. */
 const MAX_KEPT_BYTES = 4 * MIB
 
 export class Slab {
   readonly #store: BatchStore
   readonly #memory: ProducerMemory
-  #records = new RecordBuffer(2 * ENCODE_AT_BYTES, ENCODE_AT_RECORDS)
+  #records = new RecordBuffer(2 * MOVE_AT_BYTES, MOVE_AT_RECORDS)
   #isLent = false
   /** The batches that may have records in the slab. Each has the present generation in its `slabGeneration`. */
   #batches: ProducerBatch[] = []
@@ -50,8 +50,8 @@ export class Slab {
     if (records !== this.#records) return
     records.dropUnkept()
     this.#isLent = false
-    const isFull = records.sizeBytes >= ENCODE_AT_BYTES || records.count >= ENCODE_AT_RECORDS
-    if (isFull || records.bytes.length > MAX_KEPT_BYTES) this.#encode()
+    const isFull = records.sizeBytes >= MOVE_AT_BYTES || records.count >= MOVE_AT_RECORDS
+    if (isFull || records.bytes.length > MAX_KEPT_BYTES) this.#moveToBatches()
   }
 
   /** Takes the slab back from a call that overflowed the stack before it could return it. No call may be running. */
@@ -67,18 +67,18 @@ export class Slab {
   }
 
   /** Brings all of the batch's records into its block. This must come before any other use of that block. */
-  complete(batch: ProducerBatch): void {
-    if (batch.slabGeneration === this.#generation) this.#encode()
+  flushInto(batch: ProducerBatch): void {
+    if (batch.slabGeneration === this.#generation) this.#moveToBatches()
   }
 
-  #encode(): void {
+  #moveToBatches(): void {
     const records = this.#records
     const batches = this.#batches
     const { count } = records
     records.clear()
     this.#batches = []
     this.#generation++
-    if (records.bytes.length > MAX_KEPT_BYTES) this.#records = new RecordBuffer(2 * ENCODE_AT_BYTES, ENCODE_AT_RECORDS)
+    if (records.bytes.length > MAX_KEPT_BYTES) this.#records = new RecordBuffer(2 * MOVE_AT_BYTES, MOVE_AT_RECORDS)
     try {
       if (count > 0) this.#store.append(records.bytes, records.descriptors, 0, count)
     } catch (error) {

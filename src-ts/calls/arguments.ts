@@ -117,7 +117,7 @@ export function checkTopic(topic: unknown): void {
   if (typeof topic !== 'string' || topic === '') throw new KafkaJSNonRetriableError('Invalid topic')
 }
 
-/** Returns `last`, the previous call's options, if this call's are the same. That spares an object, and batches a comparison. */
+/** Returns `last`, the previous call's options, if this call's are the same. That spares an object, and lets a batch compare options by identity. */
 export function readOptions(given: CallOptions, defaults: SendOptions, last: SendOptions): SendOptions {
   const { acks = defaults.acks, timeout = defaults.timeoutMs, compression = defaults.compression } = given
   if (acks === last.acks && timeout === last.timeoutMs && compression === last.compression) return last

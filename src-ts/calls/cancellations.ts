@@ -54,7 +54,7 @@ export class Cancellations {
   readonly #byDeadline = new Map<number, Group>()
   /** The keys of `#byDeadline`, in order. */
   readonly #deadlines = new Deadlines<number>()
-  /** The last call's group, which spares a burst of calls the look-up and a second reading of the clock. */
+  /** The last call's group, which spares a burst of calls the look-up and a second reading of the clock (benchmark `features`). */
   #last: { group: Group; timeoutMs: number; wallMs: number } | null = null
 
   constructor(options: CancellationsOptions) {

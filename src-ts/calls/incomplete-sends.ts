@@ -16,7 +16,7 @@ export const RESOLVED = Promise.resolve()
 export interface FailedSend {
   /** Made when first read. Null for an abandoned call whose records have all been written since. */
   readonly error: SendFailure | null
-  hold(bytes: number): void
+  addHeldBytes(bytes: number): void
   /** Gives the caller the outcome, which runs the user's code. */
   tell(error: SendFailure | null): void
 }
@@ -53,8 +53,8 @@ export class IncompleteSends {
   flushCount = 0
   readonly #options: IncompleteSendsOptions
   #earlier: Promise<unknown> = RESOLVED
-  /** Calls that never reached a batch. They count towards no limit, so all are told within the turn. */
-  #refused: FailedSend[] = []
+  /** Calls that never reached a batch. Their memory is no longer counted, so nothing would bound this list unless all were told at once. */
+  #unbatched: FailedSend[] = []
   /** The other failed calls, from `#toldCount` on. Their memory is counted until they are told, so that may take several turns. */
   #failed: (FailedSend | null)[] = []
   #toldCount = 0
@@ -69,7 +69,7 @@ export class IncompleteSends {
   /** For a call that has reached a batch, or was abandoned. */
   failed(send: FailedSend): void {
     this.#tellSoon(send, false)
-    send.hold(ENTRY_HEAP_BYTES)
+    send.addHeldBytes(ENTRY_HEAP_BYTES)
     this.#failed.push(send)
   }
 
@@ -77,9 +77,9 @@ export class IncompleteSends {
    * For a call that never reached a batch. A caller who `mayRepeatAtOnce` hears only after the event loop has turned.
    * Sending again in a chain of microtasks would otherwise keep a full buffer from ever draining.
    */
-  refused(send: FailedSend, mayRepeatAtOnce: boolean): void {
+  failedBeforeBatch(send: FailedSend, mayRepeatAtOnce: boolean): void {
     this.#tellSoon(send, mayRepeatAtOnce)
-    this.#refused.push(send)
+    this.#unbatched.push(send)
   }
 
   /** Resolves when every call made so far has settled, and its caller has heard. */
@@ -104,18 +104,18 @@ export class IncompleteSends {
   }
 
   readonly #tell = (): void => {
-    const refused = this.#refused
-    this.#refused = []
+    const unbatched = this.#unbatched
+    this.#unbatched = []
     this.#mustAwaitTurn = false
     const end = Math.min(this.#failed.length, this.#toldCount + FAILURES_PER_TURN)
     for (; this.#toldCount < end; this.#failed[this.#toldCount++] = null)
       this.#tellOne(this.#failed[this.#toldCount] as FailedSend)
-    for (const send of refused) this.#tellOne(send)
+    for (const send of unbatched) this.#tellOne(send)
     if (this.#toldCount * 2 >= this.#failed.length) {
       this.#failed = this.#failed.slice(this.#toldCount)
       this.#toldCount = 0
     }
-    this.#isTellingDue = this.#failed.length + this.#refused.length > 0
+    this.#isTellingDue = this.#failed.length + this.#unbatched.length > 0
     if (this.#isTellingDue) this.#options.runtime.defer(this.#tell)
   }
 

@@ -34,8 +34,8 @@ export class Partitioning {
   }
 
   /**
-   * For records that lie in the buffer from `from` on, and whose topics have metadata. Each is noted in the appender. A partition that was chosen
-   * before stays. It throws what a custom partitioner throws.
+   * For records that lie in the buffer from `from` on, and whose topics have metadata. Each is passed to `appender.note`.
+   * A partition that was chosen before stays. It throws what a custom partitioner throws.
    */
   assign(
     appender: Appender,
@@ -69,7 +69,7 @@ export class Partitioning {
         if (bodyBytes > maxBodyBytes) failure ??= this.#tooLarge(topic, bodyBytes)
       }
       appender.endTopic(info)
-      // A call's only record needs no note of its partition, which its batch will show. That spares a plain call an array.
+      // The partition of a call's only record is not stored, since its batch will show it. That spares a plain call an array.
       const isLone = count === 1 && topics.length === 1 && start === 0 && failure === null && !lacksPartition
       if (!wasChosen && !isLone) send.keepPartitions(messages, records, first)
     }

@@ -5,23 +5,23 @@
  * - it is told to `fail`, and still waits for those of its records that have been sent;
  * - it is told to `abandon`, and waits for nothing.
  *
- * An entry (`BatchEntry`) is a call's records in one batch, and this object is the call's first. For a plain call this object and its promise are all that it holds, so
- * each field here counts (benchmarks `single` and `open`).
+ * An entry (`BatchEntry`) is a call's records in one batch. This object also serves as the call's first entry. It and
+ * its promise are all that a plain call holds, so each field here counts (benchmarks `single` and `open`).
  */
 import type { RecordMetadata, SendFailure } from '../../index.js'
 import type { Call } from '../accumulator/appender.js'
 import {
   ENTRY_HEAP_BYTES,
-  laterPieceOf,
+  nextEntryOfPartition,
   offsetOf,
   type Ack,
   type BatchEntry,
   type ProducerBatch,
 } from '../accumulator/producer-batch.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
-import type { Failure } from '../common/failure.js'
+import { thrownFailure, type Failure } from '../common/failure.js'
 import type { Cohort, FailedSend, IncompleteSends } from './incomplete-sends.js'
-import { describeFailure, resultsOf, type Layout, type TopicSpan } from './results.js'
+import { describeFailure, resultsOf, spansOf, type Layout, type TopicSpan } from './results.js'
 
 /** The heap of `Extra`, and of the place that it keeps for each message's partition. */
 const EXTRA_HEAP_BYTES = 160
@@ -141,7 +141,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
   }
 
   /** Adds `bytes`, which may be negative, to the producer's memory. The call's total is taken off when its caller is told. */
-  hold(bytes: number): void {
+  addHeldBytes(bytes: number): void {
     if (this.#cohort === null) return
     ;(this.#extra ??= new Extra()).heldBytes += bytes
     this.#cohort.sends.memory.heldBytes += bytes
@@ -149,7 +149,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
 
   /** `heapBytes` is what the watcher keeps alive. */
   watch(watcher: SendWatcher, heapBytes: number): void {
-    this.hold(EXTRA_HEAP_BYTES + heapBytes)
+    this.addHeldBytes(EXTRA_HEAP_BYTES + heapBytes)
     const extra = (this.#extra ??= new Extra())
     watcher.nextWatcher = extra.watchers
     extra.watchers = watcher
@@ -163,7 +163,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
   }
 
   /** Lists the call's topics, so that its error can name records that are in no batch. Null once all are in batches. */
-  describe(topics: readonly TopicSpan[] | null): void {
+  setTopics(topics: readonly TopicSpan[] | null): void {
     ;(this.#extra ??= new Extra()).topics = topics
   }
 
@@ -174,7 +174,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
 
   /** Remembers the partitions of a topic's records, which lie in the buffer from `from` on. */
   keepPartitions({ start, count }: TopicSpan, records: RecordBuffer, from: number): void {
-    this.hold(EXTRA_HEAP_BYTES + count * PARTITION_HEAP_BYTES)
+    this.addHeldBytes(EXTRA_HEAP_BYTES + count * PARTITION_HEAP_BYTES)
     const partitions = ((this.#extra ??= new Extra()).partitions ??= Array<number>(start + count))
     for (let i = 0; i < count; i++) partitions[start + i] = records.targetOf(from + i)
   }
@@ -213,17 +213,24 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
   }
 
   /** In place of `placed`: fails the records that are in no batch, and withdraws those that have not been sent. */
-  fail(failure: Failure): void {
+  fail(failure: Failure, topics?: readonly TopicSpan[]): void {
     if (!this.isOpen) return
+    if (topics !== undefined) this.setTopics(spansOf(topics))
     if (this.batch !== null) {
       withdrawAll(this, failure, false)
       return this.settle(failure)
     }
     ;(this.#extra ??= new Extra()).failure = failure
     // Give the memory back now: a burst of refused calls must not crowd out a healthy partition's call in the same turn.
-    this.hold(-this.heldBytes)
-    this.#cohort?.sends.refused(this, this.mayRepeatAtOnce(failure))
+    this.addHeldBytes(-this.heldBytes)
+    this.#cohort?.sends.failedBeforeBatch(this, this.mayRepeatAtOnce(failure))
     this.#openCount = 0
+  }
+
+  /** A throw in mid-append can leave entries that no batch will settle, so a call with entries is abandoned. */
+  failWithThrown(thrown: unknown): void {
+    if (this.batch === null) this.fail(thrownFailure(thrown))
+    else this.abandon(thrownFailure(thrown))
   }
 
   /** Rejects with what is known of each record by then, and withdraws the records that have not been sent. */
@@ -256,7 +263,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     if (this.batch === null || this.batch.options.acks === 0) return []
     const result = [metadataOf(this)]
     for (let entry = this as BatchEntry; entry.nextEntry !== null; entry = entry.nextEntry) {
-      if (laterPieceOf(entry) === null) result.push(metadataOf(entry.nextEntry))
+      if (nextEntryOfPartition(entry) === null) result.push(metadataOf(entry.nextEntry))
     }
     const topics = this.#extra?.topics
     if (!topics) return result
@@ -265,7 +272,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     return result.sort((a, b) => (starts.get(a.topicName) as number) - (starts.get(b.topicName) as number))
   }
 
-  /** Whether the caller is likely to answer this failure by sending again. See `IncompleteSends.refused`. */
+  /** Whether the caller is likely to answer this failure by sending again. See `IncompleteSends.failedBeforeBatch`. */
   protected mayRepeatAtOnce({ reason }: Failure): boolean {
     return reason === 'buffer-full'
   }
@@ -277,9 +284,9 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
 }
 
 /** Not a private method, which would add a hidden field to every call. */
-function withdrawAll(first: BatchEntry, failure: Failure, hasLeft: boolean): void {
+function withdrawAll(first: BatchEntry, failure: Failure, isAbandoned: boolean): void {
   for (let entry: BatchEntry | null = first; entry !== null; entry = entry.nextEntry)
-    entry.batch?.withdraw(entry, failure, hasLeft)
+    entry.batch?.withdraw(entry, failure, isAbandoned)
 }
 
 function metadataOf(entry: BatchEntry): RecordMetadata {

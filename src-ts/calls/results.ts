@@ -1,6 +1,12 @@
 /** What became of each message of a call, and the error that says so. It never holds a payload. */
 import type { MessageResult, SendFailure } from '../../index.js'
-import { laterPieceOf, offsetOf, type Ack, type BatchEntry, type ProducerBatch } from '../accumulator/producer-batch.js'
+import {
+  nextEntryOfPartition,
+  offsetOf,
+  type Ack,
+  type BatchEntry,
+  type ProducerBatch,
+} from '../accumulator/producer-batch.js'
 import { KafkaJSNonRetriableError, messageOf } from '../common/errors.js'
 import { copyError, type Failure } from '../common/failure.js'
 import { IMPOSSIBLE_PARTITION } from './arguments.js'
@@ -69,7 +75,7 @@ export function whereaboutsOf({ firstEntry, topics, partitions }: Layout): Where
       const indexInBatch = (entry?.index ?? 0) + (cursor?.taken ?? 0)
       all.push({ topic, index, partition, batch: entry && entry.batch, indexInBatch })
       if (cursor && entry && ++cursor.taken >= entry.count)
-        Object.assign(cursor, { entry: laterPieceOf(entry), taken: 0 })
+        Object.assign(cursor, { entry: nextEntryOfPartition(entry), taken: 0 })
     }
   }
   return all

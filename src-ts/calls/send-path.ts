@@ -9,7 +9,7 @@ import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
 import type { Slab } from '../accumulator/slab.js'
 import { invalidType } from '../common/bytes.js'
-import { thrownFailure, type Failure } from '../common/failure.js'
+import type { Failure } from '../common/failure.js'
 import type { Runtime } from '../common/runtime.js'
 import type { ProducerSettings, SendOptions } from '../common/settings.js'
 import { isSendTraced, type SendContext } from '../telemetry/channels.js'
@@ -40,7 +40,7 @@ import { PendingSend } from './pending-send.js'
 import type { RecordWriter } from './record-writer.js'
 import { spansOf } from './results.js'
 import { traced, type TraceSubject } from './tracing.js'
-import type { Destination } from './waiting-call.js'
+import type { AppendVerdict, Destination } from './waiting-call.js'
 import type { WaitingSends } from './waiting-sends.js'
 import type { WriteFailures } from './write-failures.js'
 
@@ -133,8 +133,7 @@ export class SendPath implements Destination {
   readOptions(given: CallOptions): SendOptions {
     const options = readOptions(given, this.#defaults, this.#lastOptions)
     if (options.acks !== -1) checkAcks(options.acks, this.#needsAllAcks)
-    if (options !== this.#lastOptions) this.#lastOptions = options
-    return options
+    return (this.#lastOptions = options)
   }
 
   /** Partitions the slab's records from `from` on, and appends them. It throws what a partitioner or the store throws. */
@@ -145,7 +144,7 @@ export class SendPath implements Destination {
     records: RecordBuffer,
     from: number,
     waitedSinceMs: number | null,
-  ): 'appended' | 'lacks-partition' | 'abandoned' | Failure {
+  ): AppendVerdict {
     const { partitioning, appender, refuseForMemory } = this.#options
     const verdict = partitioning.assign(appender, send, topics, records, from)
     // A custom partitioner may have aborted the call's signal.
@@ -254,7 +253,7 @@ export class SendPath implements Destination {
       const mayGo = late === null && slab.is(records) && this.#findTopics(topics, wallMs)
       const verdict = mayGo ? this.append(send, options, topics, records, from, null) : null
       if (verdict === 'appended') return send.placed()
-      if (verdict !== null && typeof verdict === 'object') return failWith(send, topics, verdict)
+      if (verdict !== null && typeof verdict === 'object') return send.fail(verdict, topics)
       waiting.add(send, options, this, topics, wallMs, late ?? { records, from })
     } finally {
       slab.giveBack(records)
@@ -267,21 +266,15 @@ export class SendPath implements Destination {
     for (let at = 0; at < topics.length; at++) {
       const { topic } = topics[at]
       const info = (topics[at].info = this.accumulator.topicInfo(topic))
-      if (info === null || wallMs >= info.tracked.freshUntilWallMs || this.#options.waiting.holds(topic)) return false
+      if (info === null || wallMs >= info.tracked.freshUntilWallMs || this.#options.waiting.hasCallsAhead(topic))
+        return false
     }
     return true
   }
 }
 
-function failWith(send: PendingSend, topics: TopicMessages[], failure: Failure): void {
-  send.describe(spansOf(topics))
-  send.fail(failure)
-}
-
-/** A throw in mid-append can leave entries that no batch will settle, so a call with entries is abandoned, not failed. */
 function failWithThrown(send: PendingSend, topics: TopicMessages[], thrown: unknown): void {
   if (!send.isOpen) return
-  if (send.batch === null) return failWith(send, joinByTopic(topics), thrownFailure(thrown))
-  send.describe(spansOf(topics))
-  send.abandon(thrownFailure(thrown))
+  send.setTopics(spansOf(joinByTopic(topics)))
+  send.failWithThrown(thrown)
 }

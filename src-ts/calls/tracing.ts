@@ -32,7 +32,7 @@ class TraceWatcher implements SendWatcher {
   /** The trace's context keeps the caller's messages for as long as the call is open. */
   staged(records: RecordBuffer, from: number): void {
     const count = records.count - from
-    this.#send.hold(count * RECORD_HEAP_BYTES + records.packedBytes(from, count))
+    this.#send.addHeldBytes(count * RECORD_HEAP_BYTES + records.packedBytes(from, count))
   }
 
   settled(error: SendFailure | null): void {

@@ -13,7 +13,8 @@ import type { LateRecords } from './record-writer.js'
 import type { TopicSpan } from './results.js'
 import type { TopicBacklog } from './topic-backlog.js'
 
-export type Backlog = TopicBacklog<WaitingPart>
+export type Backlog = TopicBacklog<WaitingTopic>
+export type AppendVerdict = 'appended' | 'lacks-partition' | 'abandoned' | Failure
 
 /** The send path that a call came from, and returns to. */
 export interface Destination {
@@ -25,11 +26,11 @@ export interface Destination {
     records: RecordBuffer,
     from: number,
     waitedSinceMs: number | null,
-  ): 'appended' | 'lacks-partition' | 'abandoned' | Failure
+  ): AppendVerdict
 }
 
 /** A call's records for one topic, in that topic's backlog. */
-export class WaitingPart implements TopicSpan, PackedPlace {
+export class WaitingTopic implements TopicSpan, PackedPlace {
   readonly call: WaitingCall
   readonly backlog: Backlog
   readonly start: number
@@ -41,8 +42,8 @@ export class WaitingPart implements TopicSpan, PackedPlace {
   chunk: PackedPlace['chunk'] = null
   offset = 0
   sizeBytes = 0
-  previous: WaitingPart | null = null
-  next: WaitingPart | null = null
+  previous: WaitingTopic | null = null
+  next: WaitingTopic | null = null
 
   constructor(call: WaitingCall, backlog: Backlog, { start, count }: TopicSpan, captured: CapturedMessages | null) {
     this.call = call
@@ -66,7 +67,7 @@ export class WaitingPart implements TopicSpan, PackedPlace {
     return backlog.isReady && (!backlog.has(this) || (backlog.first === this && !backlog.hasNewLookup))
   }
 
-  /** True if later calls for this topic could be appended, were this part not ahead of them. */
+  /** True if later calls for this topic could be appended, were this call not ahead of them. */
   get isInTheWay(): boolean {
     const { length, hasUnrelatedCalls, lackingPartition } = this.backlog
     return length > 1 && (hasUnrelatedCalls || lackingPartition.has(this))
@@ -81,7 +82,7 @@ export class WaitingCall {
   /** The async context in which a custom partitioner is to run. */
   readonly context: AsyncResource | null
   /** One for each topic whose records have yet to go. Empty once the wait is over. */
-  parts: WaitingPart[] = []
+  topics: WaitingTopic[] = []
   /** Set until the call's serializers have answered. */
   late: LateRecords | null = null
   /** True once a call of several topics has waited `TOPICS_TOGETHER_MS`. Its ready topics may then go without the others. */
@@ -106,21 +107,21 @@ export class WaitingCall {
   }
 
   /** Whether the topics that are ready are to go on now, and leave the others for later. */
-  get mustGoInParts(): boolean {
-    return this.isOverdue && this.parts.some((part) => part.isAtFront && part.isInTheWay)
+  get mustGoTopicByTopic(): boolean {
+    return this.isOverdue && this.topics.some((waiting) => waiting.isAtFront && waiting.isInTheWay)
   }
 
   /** Calls with the same key have the same `holdup`, and can share one failure. */
   get holdupKey(): unknown {
-    return this.parts.length === 1 && this.late === null ? this.parts[0].backlog : this
+    return this.topics.length === 1 && this.late === null ? this.topics[0].backlog : this
   }
 
   /** `obstacle` is what keeps the brokers from answering, if that is known. */
   holdup(obstacle: string | null): Holdup {
-    const { parts } = this
+    const { topics } = this
     const subject = `The send to ${this.#topicNames()}`
-    const isReady = parts.every(({ backlog }) => backlog.isReady)
-    const isBehindSerializer = isReady && parts.some(({ backlog }) => backlog.first?.call.late)
+    const isReady = topics.every(({ backlog }) => backlog.isReady)
+    const isBehindSerializer = isReady && topics.some(({ backlog }) => backlog.first?.call.late)
     if (this.late !== null || isBehindSerializer) return holdup('serializer', subject, 'a serializer')
     const held = holdup('metadata', subject, isReady ? 'the metadata of a partition that is not known' : 'metadata')
     return obstacle === null ? held : { ...held, text: `${held.text}. ${obstacle}` }
@@ -134,7 +135,7 @@ export class WaitingCall {
       return { ...exhaustion('serializer-timeout', what, 'Check what it waits for, or raise that limit'), holdup: held }
     }
     const what = `The metadata of ${this.#topicNames()} did not come within ${limit}. ${held.text}`
-    const error = this.parts.map(({ backlog }) => backlog.topic.lookup.lastError).find(Boolean) ?? null
+    const error = this.topics.map(({ backlog }) => backlog.topic.lookup.lastError).find(Boolean) ?? null
     return {
       ...exhaustion('metadata-timeout', what, CHECK_TOPIC, { error, retryCount: 0, retryTime: 0 }),
       holdup: held,
@@ -142,6 +143,6 @@ export class WaitingCall {
   }
 
   #topicNames(): string {
-    return this.parts.map(({ topic }) => `"${topic}"`).join(', ')
+    return this.topics.map(({ topic }) => `"${topic}"`).join(', ')
   }
 }

@@ -1,7 +1,7 @@
 /**
  * The accepted calls that cannot be partitioned yet: they wait for metadata, for a serializer's promise, or behind a
  * call that does. Each topic has a backlog, so calls keep their order on a topic and never hold up another topic's.
- * A call has one deadline, `maxBlockMs`, and one part for each of its topics. Its parts are released together, unless
+ * A call has one deadline, `maxBlockMs`, and stands in the backlog of each of its topics. They are appended together, unless
  * that keeps other calls waiting on a topic that is ready.
  */
 import { AsyncResource } from 'node:async_hooks'
@@ -26,10 +26,10 @@ import type { PendingSend } from './pending-send.js'
 import { LateRecords } from './record-writer.js'
 import { spansOf } from './results.js'
 import { TopicBacklog } from './topic-backlog.js'
-import { WaitingCall, WaitingPart, type Backlog, type Destination } from './waiting-call.js'
+import { WaitingCall, WaitingTopic, type AppendVerdict, type Backlog, type Destination } from './waiting-call.js'
 
 /** The heap of a waiting call, for each of its topics; and of a message that is kept for a partitioner, beside its bytes. */
-const PART_HEAP_BYTES = ENTRY_HEAP_BYTES + 480
+const TOPIC_HEAP_BYTES = ENTRY_HEAP_BYTES + 480
 const CAPTURED_MESSAGE_HEAP_BYTES = 1024
 /** An object's size is unknown until its serializer answers, so `write()` says false at this many. At 500 KB each they take 16 MB. */
 const SERIALIZING_CALLS_WITH_ROOM = 32
@@ -88,7 +88,7 @@ export class WaitingSends {
   }
 
   /** Whether a new call for the topic must wait behind others. */
-  holds(topic: string): boolean {
+  hasCallsAhead(topic: string): boolean {
     const backlog = this.#backlogs.size === 0 ? undefined : this.#backlogs.get(topic)
     return backlog !== undefined && (backlog.first !== null || backlog.hasNewLookup)
   }
@@ -109,28 +109,26 @@ export class WaitingSends {
     const { scheduler, hasCustomPartitioner, memory } = this.#options
     for (const { topic } of topics) {
       const failure = this.#backlogs.has(topic) ? null : unaskableFailure(topic)
-      if (failure === null) continue
-      send.describe(spansOf(topics))
-      return send.fail(failure)
+      if (failure !== null) return send.fail(failure, topics)
     }
-    const hadRoom = memory.hadRoomBefore(send.heldBytes)
+    const hadRoom = memory.noteCall(send.heldBytes)
     const needsMessages = hasCustomPartitioner && send.partitionOf(0) === undefined
     const captured = needsMessages ? topics.map(({ messages }) => new CapturedMessages(messages)) : null
     const context = needsMessages ? new AsyncResource('kafkawire.send') : null
     const call = new WaitingCall(send, options, destination, scheduler.nowMs(), context)
-    call.parts = topics.map((span, at) => {
+    call.topics = topics.map((span, at) => {
       const backlog = this.#backlogOf(span.topic, call.sinceMs, wallMs)
-      return new WaitingPart(call, backlog, span, captured?.[at] ?? null)
+      return new WaitingTopic(call, backlog, span, captured?.[at] ?? null)
     })
-    send.describe(call.parts)
+    send.setTopics(call.topics)
     this.#calls.set(send, call)
     this.#joinBacklogs(call)
     if (content instanceof LateRecords) this.#awaitSerializers(call, content, hadRoom)
     else this.#pack(call, content)
-    this.#holdOrRefuse(call, hadRoom)
+    this.#keepOrRefuse(call, hadRoom)
   }
 
-  /** Ends the wait for a refresh once `MAX_CALLS_AWAITING_REFRESH` is reached. Apart from `add`, since it needs the slab free. */
+  /** Ends the wait for a refresh once `MAX_CALLS_AWAITING_REFRESH` is reached. Not in `add`, which runs while the slab is lent. */
   afterAdding(): void {
     if (this.#refreshing.size === 0 || this.#calls.size < MAX_CALLS_AWAITING_REFRESH || this.#options.slab.isLent)
       return
@@ -139,25 +137,26 @@ export class WaitingSends {
     this.#advance()
   }
 
-  /** Takes these parts of the call out of their backlogs. Its wait is over when it has none left. */
-  remove(call: WaitingCall, parts = call.parts): void {
+  /** Takes these topics of the call out of their backlogs. Its wait is over when it has none left. */
+  remove(call: WaitingCall, topics = call.topics): void {
     const { scheduler, observer } = this.#options
     let readyAtMs = call.sinceMs
-    for (const part of parts) {
-      const { backlog } = part
-      backlog.remove(part)
-      backlog.lackingPartition.delete(part)
-      backlog.records.remove(part)
-      part.captured = null
+    for (const waiting of topics) {
+      const { backlog } = waiting
+      backlog.remove(waiting)
+      backlog.lackingPartition.delete(waiting)
+      backlog.records.remove(waiting)
+      waiting.captured = null
       this.#changed.add(backlog)
       readyAtMs = Math.max(readyAtMs, backlog.readyAtMs ?? scheduler.nowMs())
     }
-    call.parts = parts.length === call.parts.length ? [] : call.parts.filter(({ chunk }) => chunk !== null)
+    // `records.remove` has cleared the chunk of each topic that left.
+    call.topics = topics.length === call.topics.length ? [] : call.topics.filter(({ chunk }) => chunk !== null)
     this.#endSerializing(call)
-    this.#hold(call)
+    this.#recountBytes(call)
     // With fewer topics, the call may now be able to let others pass.
-    for (const { backlog } of call.parts) this.#changed.add(backlog)
-    if (call.parts.length > 0) return
+    for (const { backlog } of call.topics) this.#changed.add(backlog)
+    if (call.topics.length > 0) return
     this.#calls.delete(call.send)
     this.#notOverdue.delete(call)
     if (readyAtMs > call.sinceMs) observer.waited('metadata-wait', readyAtMs - call.sinceMs)
@@ -188,7 +187,7 @@ export class WaitingSends {
       // The calls that have just timed out may be all that held this call up, so let it go on before it can expire.
       this.#advance()
       if (this.#failuresLeft <= 0) return nowMs
-      if (call.parts.length === 0) continue
+      if (call.topics.length === 0) continue
       if (call.sinceMs + maxBlockMs > nowMs) return Math.min(nextAtMs, call.sinceMs + maxBlockMs)
       this.#fail(call, call.timeout(this.obstacle(), maxBlockMs))
     }
@@ -214,46 +213,46 @@ export class WaitingSends {
   }
 
   #joinBacklogs(call: WaitingCall): void {
-    const { parts } = call
-    for (const part of parts) part.backlog.insert(part)
-    if (parts.length > 1) this.#notOverdue.add(call)
+    const { topics } = call
+    for (const waiting of topics) waiting.backlog.insert(waiting)
+    if (topics.length > 1) this.#notOverdue.add(call)
     // If a call just ahead also waits on a topic that this call does not use, this call could be held up needlessly.
     const ahead =
-      parts.length === 1 ? [parts[0].previous?.call] : [...new Set(parts.map(({ previous }) => previous?.call))]
-    const isUnrelated = ahead.some((other) => other?.parts.some(({ backlog }) => backlog.last?.call !== call))
-    for (const { backlog } of parts) {
+      topics.length === 1 ? [topics[0].previous?.call] : [...new Set(topics.map(({ previous }) => previous?.call))]
+    const isUnrelated = ahead.some((other) => other?.topics.some(({ backlog }) => backlog.last?.call !== call))
+    for (const { backlog } of topics) {
       backlog.hasUnrelatedCalls ||= isUnrelated
       this.#changed.add(backlog)
     }
   }
 
-  #pack({ parts }: WaitingCall, { records, from }: Staged): void {
-    for (const part of parts) part.backlog.records.add(part, records, from + part.start)
+  #pack({ topics }: WaitingCall, { records, from }: Staged): void {
+    for (const waiting of topics) waiting.backlog.records.add(waiting, records, from + waiting.start)
   }
 
   /** Updates the memory that is counted for the call. `PackedRecords` counts the records' bytes separately. */
-  #hold(call: WaitingCall): void {
+  #recountBytes(call: WaitingCall): void {
     let bytes = call.late?.heldBytes ?? 0
-    for (const { captured, count, sizeBytes } of call.parts) {
+    for (const { captured, count, sizeBytes } of call.topics) {
       // A large record will get a block of its own, rounded up in size. Count that excess now, while the call can be refused.
-      if (sizeBytes > PART_HEAP_BYTES) bytes += blockBytesFor(sizeBytes) - sizeBytes
+      if (sizeBytes > TOPIC_HEAP_BYTES) bytes += blockBytesFor(sizeBytes) - sizeBytes
       // A partitioner's messages are held twice more: as the caller's objects, and as copies.
-      bytes += PART_HEAP_BYTES + (captured === null ? 0 : 2 * sizeBytes + count * CAPTURED_MESSAGE_HEAP_BYTES)
+      bytes += TOPIC_HEAP_BYTES + (captured === null ? 0 : 2 * sizeBytes + count * CAPTURED_MESSAGE_HEAP_BYTES)
     }
-    call.send.hold(bytes - call.heapBytes)
+    call.send.addHeldBytes(bytes - call.heapBytes)
     call.heapBytes = bytes
   }
 
   /** Past the two limits, a call is kept only for topics that are not known to be stuck and have little waiting. */
-  #holdOrRefuse(call: WaitingCall, hadRoom: boolean): void {
+  #keepOrRefuse(call: WaitingCall, hadRoom: boolean): void {
     const { memory, refuseForMemory } = this.#options
-    this.#hold(call)
+    this.#recountBytes(call)
     call.isInHeadroom = !hadRoom && !memory.fits(0)
     if (!call.isInHeadroom) return
-    const holdsLittle = ({ backlog }: WaitingPart): boolean =>
+    const holdsLittle = ({ backlog }: WaitingTopic): boolean =>
       !backlog.isTroubled &&
       backlog.records.heldBytes + backlog.length * call.send.heldBytes <= memory.headroomShareBytes
-    if (!call.parts.every(holdsLittle)) this.#fail(call, refuseForMemory())
+    if (!call.topics.every(holdsLittle)) this.#fail(call, refuseForMemory())
   }
 
   #awaitSerializers(call: WaitingCall, late: LateRecords, hadRoom: boolean): void {
@@ -277,7 +276,7 @@ export class WaitingSends {
   #serialized(call: WaitingCall, late: LateRecords, isAdmitted: boolean): void {
     if (call.late === null) return
     const { memory, slab, scheduler } = this.#options
-    const hadRoom = isAdmitted || memory.hadRoomBefore(call.send.heldBytes)
+    const hadRoom = isAdmitted || memory.noteCall(call.send.heldBytes)
     const records = slab.borrow()
     const from = records.count
     try {
@@ -288,9 +287,9 @@ export class WaitingSends {
       slab.giveBack(records)
     }
     this.#endSerializing(call)
-    this.#holdOrRefuse(call, hadRoom)
-    for (const { backlog } of call.parts) this.#changed.add(backlog)
-    this.#release(call)
+    this.#keepOrRefuse(call, hadRoom)
+    for (const { backlog } of call.topics) this.#changed.add(backlog)
+    this.#appendIfReady(call)
     scheduler.wake()
   }
 
@@ -316,7 +315,7 @@ export class WaitingSends {
       if (call.sinceMs + TOPICS_TOGETHER_MS > nowMs) return call.sinceMs + TOPICS_TOGETHER_MS
       call.isOverdue = true
       this.#notOverdue.delete(call)
-      for (const { backlog } of call.parts) this.#changed.add(backlog)
+      for (const { backlog } of call.topics) this.#changed.add(backlog)
     }
     return Infinity
   }
@@ -326,9 +325,9 @@ export class WaitingSends {
       this.#advanceChanged()
       for (const call of this.#spanning) {
         this.#spanning.delete(call)
-        this.#release(call)
+        this.#appendIfReady(call)
         // A backlog that was ready does not listen for lookups, and may have lost its metadata since.
-        for (const { backlog } of call.parts) backlog.updateLookup()
+        for (const { backlog } of call.topics) backlog.updateLookup()
       }
     }
   }
@@ -351,10 +350,10 @@ export class WaitingSends {
   #advanceReady(backlog: Backlog): void {
     backlog.readyAtMs ??= this.#options.scheduler.nowMs()
     // Calls that let others pass while they lacked a partition are older than any in the list.
-    if (!this.#revisitLackingPartition(backlog, ({ call }) => this.#release(call))) return
+    if (!this.#revisitLackingPartition(backlog, ({ call }) => this.#appendIfReady(call))) return
     for (let first = backlog.first; first !== null && this.#failuresLeft > 0; first = backlog.first) {
-      if (first.call.parts.length > 1) this.#spanning.add(first.call)
-      else this.#release(first.call)
+      if (first.call.topics.length > 1) this.#spanning.add(first.call)
+      else this.#appendIfReady(first.call)
       if (backlog.first === first) break
     }
   }
@@ -363,7 +362,7 @@ export class WaitingSends {
     const { name, lookup } = backlog.topic
     // While the producer connects in the background, calls wait for all of `maxBlockMs`.
     if (this.#options.metadata.brokers.size === 0) return
-    const giveUp = ({ call, failedLookups }: WaitingPart): boolean => {
+    const giveUp = ({ call, failedLookups }: WaitingTopic): boolean => {
       const error = lookup.verdictSince(failedLookups)
       if (error !== null) this.#fail(call, { ...lookupFailure(name, error), holdup: call.holdup(this.obstacle()) })
       return error !== null
@@ -373,30 +372,30 @@ export class WaitingSends {
   }
 
   /** After a lookup. Returns false if so many calls have failed that the rest are left to the next turn of the event loop. */
-  #revisitLackingPartition(backlog: Backlog, visit: (part: WaitingPart) => void): boolean {
+  #revisitLackingPartition(backlog: Backlog, visit: (waiting: WaitingTopic) => void): boolean {
     if (!backlog.hasNewLookup) return true
-    for (const part of backlog.lackingPartition.keys()) {
+    for (const waiting of backlog.lackingPartition.keys()) {
       if (this.#failuresLeft <= 0) return false
-      visit(part)
+      visit(waiting)
     }
     backlog.hasNewLookup = false
     return true
   }
 
   /** Sends back to their send path those of the call's records whose turn has come. */
-  #release(call: WaitingCall): void {
+  #appendIfReady(call: WaitingCall): void {
     const { slab } = this.#options
-    const parts = slab.isLent ? [] : this.#partsToGo(call)
-    if (parts.length === 0) return
+    const topics = slab.isLent ? [] : this.#topicsToGo(call)
+    if (topics.length === 0) return
     const { send, options, destination } = call
-    // Null has the call admitted as a new one is, or a stuck partition could take all the headroom by way of this wait.
+    // With null the appender treats the call as new, and checks memory again. Otherwise a stuck partition could fill the headroom.
     const sinceMs = call.isInHeadroom ? null : call.sinceMs
     const records = slab.borrow()
     const from = records.count
     try {
-      const topics = parts.map((part): TopicMessages => {
-        const { topic, start, count, captured, backlog } = part
-        backlog.records.copyTo(records, part)
+      const messages = topics.map((waiting): TopicMessages => {
+        const { topic, start, count, captured, backlog } = waiting
+        backlog.records.copyTo(records, waiting)
         return {
           topic,
           start,
@@ -405,67 +404,67 @@ export class WaitingSends {
           info: destination.accumulator.topicInfo(topic),
         }
       })
-      const append = (): ReturnType<Destination['append']> =>
-        destination.append(send, options, topics, records, from, sinceMs)
-      this.#afterAppend(call, parts, call.context === null ? append() : call.context.runInAsyncScope(append))
+      const append = (): AppendVerdict => destination.append(send, options, messages, records, from, sinceMs)
+      this.#afterAppend(call, topics, call.context === null ? append() : call.context.runInAsyncScope(append))
     } catch (error) {
       this.remove(call)
-      if (send.batch === null) send.fail(thrownFailure(error))
-      else send.abandon(thrownFailure(error))
+      send.failWithThrown(error)
     } finally {
       slab.giveBack(records)
     }
   }
 
-  #afterAppend(call: WaitingCall, parts: WaitingPart[], verdict: ReturnType<Destination['append']>): void {
+  #afterAppend(call: WaitingCall, topics: WaitingTopic[], verdict: AppendVerdict): void {
     if (verdict === 'abandoned') return this.remove(call)
     if (typeof verdict === 'object') return this.#fail(call, verdict)
     if (verdict === 'lacks-partition') {
-      for (const { backlog } of parts) this.#changed.add(backlog)
+      for (const { backlog } of topics) this.#changed.add(backlog)
       return
     }
     const { send } = call
-    const { topics } = send.layout
-    this.remove(call, parts)
-    if (call.parts.length > 0) return
-    send.describe(topics !== null && topics.length > parts.length ? spansOf(topics) : null)
+    const all = send.layout.topics
+    this.remove(call, topics)
+    if (call.topics.length > 0) return
+    // Topics that were appended at different times have their entries out of order, so the list is kept to sort the result.
+    send.setTopics(all !== null && all.length > topics.length ? spansOf(all) : null)
     send.placed()
   }
 
-  /** The parts that can be appended now: all or none, unless the call `mustGoInParts`. */
-  #partsToGo(call: WaitingCall): WaitingPart[] {
-    const { mustGoInParts } = call
-    if (call.late !== null || !(mustGoInParts || call.parts.every(({ isAtFront }) => isAtFront))) return []
-    const going = call.parts.filter((part) => part.isAtFront && this.#hasItsPartitions(part))
-    return call.parts.length > 0 && (mustGoInParts || going.length === call.parts.length) ? going : []
+  /** The call's topics that can be appended now: all or none, unless the call `mustGoTopicByTopic`. */
+  #topicsToGo(call: WaitingCall): WaitingTopic[] {
+    const { mustGoTopicByTopic } = call
+    if (call.late !== null || !(mustGoTopicByTopic || call.topics.every(({ isAtFront }) => isAtFront))) return []
+    const going = call.topics.filter((waiting) => waiting.isAtFront && this.#hasItsPartitions(waiting))
+    return call.topics.length > 0 && (mustGoTopicByTopic || going.length === call.topics.length) ? going : []
   }
 
   /**
    * One broker's count of partitions may be stale, so a call that names a missing partition waits out the retry policy
    * before it fails. If that partition is all that the call names, later calls may pass it meanwhile.
    */
-  #hasItsPartitions(part: WaitingPart): boolean {
-    const { call, backlog, start, count } = part
+  #hasItsPartitions(waiting: WaitingTopic): boolean {
+    const { call, backlog, start, count } = waiting
     const { topic, lackingPartition } = backlog
-    if (call.parts.length === 0 || call.send.partitionOf(start) === undefined) return true
+    if (call.topics.length === 0 || call.send.partitionOf(start) === undefined) return true
     const partitionCount = topic.metadata?.partitions.length ?? 0
     const partitions = call.send.layout.partitions?.slice(start, start + count) ?? []
     const missing = partitions.find((partition) => partition >= partitionCount)
     if (missing === undefined) {
-      lackingPartition.delete(part)
+      lackingPartition.delete(waiting)
       return true
     }
-    if (!lackingPartition.has(part)) lackingPartition.set(part, topic.lookup.started)
-    if (topic.lookup.isExhaustedSince(lackingPartition.get(part) as number)) {
+    if (!lackingPartition.has(waiting)) lackingPartition.set(waiting, topic.lookup.started)
+    if (topic.lookup.isExhaustedSince(lackingPartition.get(waiting) as number)) {
       const advice = `Give a partition from 0 to ${partitionCount - 1}, and check what the partitioner returns`
       this.#fail(call, finalFailure('unknown-partition', `Topic "${topic.name}" has no partition ${missing}`, advice))
-    } else if (call.parts.length === 1 && partitions.every((partition) => partition === missing)) backlog.remove(part)
+    } else if (call.topics.length === 1 && partitions.every((partition) => partition === missing))
+      backlog.remove(waiting)
     backlog.updateLookup()
     return false
   }
 
   #fail(call: WaitingCall, failure: Failure): void {
-    if (call.parts.length === 0) return
+    if (call.topics.length === 0) return
     this.#failuresLeft--
     this.remove(call)
     call.send.fail(failure)

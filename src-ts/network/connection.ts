@@ -118,7 +118,7 @@ export class Connection implements Channel {
       onConnect: () => this.#negotiate(),
       onData: (chunk) => {
         if (this.#phase === 'negotiating') this.#opening ??= chunk
-        endpoint.droppedWatch.endDoubt()
+        endpoint.droppedWatch.endSilence()
         this.#pipeline.receive(chunk)
       },
       onLost: (loss) => {
@@ -197,7 +197,7 @@ export class Connection implements Channel {
 
   /** Whether a request may be sent now. Asking closes a connection that is too old, or starts a renewal that is due. */
   prepare(nowMs: number): boolean {
-    // A request that followed the others on a dropped connection would be in doubt with them.
+    // A request that followed the others on a dropped connection would share their unknown outcome.
     if (this.#phase !== 'ready' || this.#endpoint.droppedWatch.leftMs < Infinity) return false
     const session = this.#isFresh() ? null : this.#session
     const hasEnded = session !== null && session.leftMs <= 0
@@ -310,8 +310,8 @@ export class Connection implements Channel {
   #confirmCluster(): void {
     const { knownCluster, negotiator } = this.#shared
     const version = this.versionOf(Metadata, CONFIRMING_VERSION)
-    const isInDoubt = knownCluster.hasId && (this.nodeId < 0 || !negotiator.canCheck(this))
-    if (!isInDoubt || version < 0 || this.#phase === 'closed') return this.#becomeReady()
+    const mustAsk = knownCluster.hasId && (this.nodeId < 0 || !negotiator.canCheck(this))
+    if (!mustAsk || version < 0 || this.#phase === 'closed') return this.#becomeReady()
     this.send(Metadata, version, { topics: [] }, { onResponse: () => this.#becomeReady(), onFailure() {} })
   }
 

@@ -16,7 +16,7 @@ const MIN_REPLACEMENT_GAP_MS = 10_000
 export class DroppedWatch {
   readonly #runtime: Runtime
   /** Runs from when a caller gave up, until the connection says something or closes. It counts frozen time too. */
-  #doubt: Stopwatch | null = null
+  #silence: Stopwatch | null = null
   #sinceReplacement: Stopwatch | null = null
   #patienceMs = MIN_PATIENCE_MS
 
@@ -24,18 +24,18 @@ export class DroppedWatch {
     this.#runtime = runtime
   }
 
-  /** How much longer the connection may stay silent. Infinity unless it is in doubt. */
+  /** How much longer the connection may stay silent. Infinity unless a caller has given up on it. */
   get leftMs(): number {
-    return this.#doubt === null ? Infinity : this.#patienceMs - this.#doubt.elapsedMs()
+    return this.#silence === null ? Infinity : this.#patienceMs - this.#silence.elapsedMs()
   }
 
   callerGaveUp(): void {
     if ((this.#sinceReplacement?.elapsedMs() ?? Infinity) < MIN_REPLACEMENT_GAP_MS) return
-    this.#doubt ??= new Stopwatch(this.#runtime)
+    this.#silence ??= new Stopwatch(this.#runtime)
   }
 
-  endDoubt(): void {
-    this.#doubt = null
+  endSilence(): void {
+    this.#silence = null
   }
 
   produceAnswered(durationMs: number): void {

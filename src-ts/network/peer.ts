@@ -127,7 +127,7 @@ export class Peer implements Endpoint {
     const hadWorked = phase === 'ready' || phase === 'draining' || phase === 'renewing'
     if (hadWorked && this.connection !== null) this.#shared.lostConnections++
     this.connection = null
-    this.droppedWatch.endDoubt()
+    this.droppedWatch.endSilence()
     if (!error) {
       // Only a broker that hangs up as soon as it is dialled is held back by this.
       this.#retryAtMs = this.lastDialMs + RECONNECT_BACKOFF_MS

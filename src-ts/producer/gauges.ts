@@ -17,7 +17,7 @@ export function gaugesOf(
     clusterMismatch: network.otherCluster?.mismatch ?? null,
     bufferMemory: memory.bufferMemory,
     bufferedBytes: Math.min(memory.heldBytes, memory.bufferMemory),
-    isBufferFull: memory.isBufferFull && senders.some(({ accumulator }) => accumulator.overflow.size > 0),
+    isBufferFull: memory.isBufferFull && senders.some(({ accumulator }) => accumulator.aboveBuffer.size > 0),
     lacksDeduplication: idempotentId.isDegraded,
     retrying: senders.some((sender) => sender.isRetrying),
     metadataAgeMs: metadata.brokers.size === 0 ? 0 : nowMs - metadata.updatedAtMs,
@@ -26,7 +26,7 @@ export function gaugesOf(
     get waitingCalls() {
       let count = 0
       for (const { accumulator } of memory.isBufferFull ? senders : []) {
-        for (const { entries } of accumulator.overflow.items()) count += entries.length
+        for (const { entries } of accumulator.aboveBuffer.items()) count += entries.length
       }
       return count
     },

@@ -5,8 +5,8 @@ import { RESOLVED } from '../calls/incomplete-sends.js'
 import type { PendingWrite } from '../calls/pending-record.js'
 import type { WaitingSends } from '../calls/waiting-sends.js'
 
-/** While the buffer is full, `write()` stays true for healthy partitions that hold little, for this fraction of it in all. */
-const ALLOWANCE_PART = 1 / 32
+/** With the buffer full, `write()` stays true for healthy partitions that hold little, until those writes total this fraction of it. */
+const ALLOWANCE_FRACTION = 1 / 32
 /** How many microtasks a writer is given to make its next write, before the next writer is asked. */
 const TICKS_PER_WRITER = 4
 
@@ -25,7 +25,7 @@ export class Room {
     this.#memory = memory
     this.#waiting = waiting
     this.#wake = wake
-    this.#allowanceLeftBytes = memory.bufferMemory * ALLOWANCE_PART
+    this.#allowanceLeftBytes = memory.bufferMemory * ALLOWANCE_FRACTION
   }
 
   get hasRoom(): boolean {
@@ -39,7 +39,7 @@ export class Room {
   /** Whether the writer may go on. */
   admits(write: PendingWrite): boolean {
     const mayGoOn = write.failure?.reason !== 'buffer-full' && (this.hasRoom || this.#takeAllowance(write))
-    if (!mayGoOn || this.#heldBack !== null) this.#heldBack = mayGoOn ? null : write
+    this.#heldBack = mayGoOn ? null : write
     return mayGoOn
   }
 
@@ -76,7 +76,7 @@ export class Room {
       this.#waiters.delete(resolve)
       resolve()
       for (let tick = 0; tick < TICKS_PER_WRITER; tick++) await RESOLVED
-      // That writer is busy with something else, and may yet write.
+      // The woken writer has not written yet and may still use the room, so no other is woken before the next poll.
       if (this.#memory.heldBytes === heldBytes) break
     }
     this.#isReleasing = false
@@ -85,7 +85,7 @@ export class Room {
 
   #takeAllowance(write: PendingWrite): boolean {
     const bytes = write.bodyBytes + 2 * ENTRY_HEAP_BYTES
-    const littleBytes = (this.#memory.bufferMemory * ALLOWANCE_PART) / 2
+    const littleBytes = (this.#memory.bufferMemory * ALLOWANCE_FRACTION) / 2
     if (bytes > this.#allowanceLeftBytes || write.batch?.queue.isHealthyWithin(littleBytes) !== true) return false
     this.#allowanceLeftBytes -= bytes
     write.watch({ nextWatcher: null, settled: () => void (this.#allowanceLeftBytes += bytes) }, 0)

@@ -56,7 +56,7 @@ export class BatchCompleter {
       if (sequence.goesBack(stamp, result.baseOffset)) {
         sequences.source.stateLost?.(stamp.id)
         sequence.lastAckedOffset = -1
-        // Kafka gives a duplicate an append time. Even our own timestamp there may be that of another producer's batch.
+        // An append time may mean that the broker took this batch for a duplicate of another producer's, even if it is our own timestamp.
         if (result.logAppendTimeMs !== -1) return this.#failAsUnproven(batch)
       }
       sequence.prove(nodeId, batch.leaderEpoch, realMs)
@@ -89,12 +89,12 @@ export class BatchCompleter {
     if (!this.#failIfUnrepeatable(batch, error)) this.#options.retries.attemptFailed(batch, error, nowMs)
   }
 
-  /** The broker keeps closing the connection on a request larger than any that it has answered. That is no refusal. */
+  /** The broker keeps closing the connection on a request larger than any that it has answered. The batch may be written. */
   hungUp(batch: ProducerBatch, error: Error, nowMs: number): void {
     const { accumulator } = this.#options
     if (batch.queue.first !== batch) return this.unanswered(batch, error, nowMs)
     this.#noteUnanswered(batch)
-    if (batch.recordCount > 1 && batch.split !== 'undone') return this.#shrink(batch, nowMs)
+    if (batch.recordCount > 1 && batch.split !== 'rejoined') return this.#shrink(batch, nowMs)
     const where = `The leader of ${batch.queue} hung up ${HANG_UPS_TO_SPLIT} times on a batch of ${batch.wireBytes} bytes`
     const advice = "Send a smaller record, or raise the broker's socket.request.max.bytes"
     accumulator.fail(batch, refusal(error, where, advice, 'record-too-large'))
@@ -106,7 +106,7 @@ export class BatchCompleter {
     const { errorCode } = result
     const verdict = verdictOf(errorCode)
     const isRepeated = batch.retry.lastError !== null && Reflect.get(batch.retry.lastError, 'code') === errorCode
-    const action = verdict.action === 'retry-once' ? (isRepeated ? 'isolate' : 'retry') : verdict.action
+    const action = verdict.action === 'retry-once' ? (isRepeated ? 'bad-record' : 'retry') : verdict.action
     if (verdict.mayBeWritten)
       batch.raiseUncertainty(TOPIC_UNKNOWN.includes(errorCode) ? Uncertainty.TopicUnknown : Uncertainty.MayBeWritten)
     sequences.of(batch.queue).stopPipelining()
@@ -118,7 +118,7 @@ export class BatchCompleter {
     const isIdForgotten = errorCode === ErrorCode.INVALID_PRODUCER_ID_MAPPING && source.transactionalId === null
     if ((action === 'resequence' || isIdForgotten) && isSequenced) return this.#resequence(batch, result, nowMs)
     if (
-      action === 'unsequence' &&
+      action === 'no-sequences' &&
       isSequenced &&
       batch.whole === null &&
       source.sequencesRefused?.(batch.queue.topic)
@@ -126,12 +126,12 @@ export class BatchCompleter {
       batch.setStamp(null)
       return void this.#failIfUnrepeatable(batch, protocolError(errorCode))
     }
-    const hasBadCall = action === 'isolate' && batch.entries.length > 1 && !source.isAllOrNothing
-    if (action === 'isolate' && !source.isAllOrNothing && !batch.mayBeWritten) {
+    const hasBadCall = action === 'bad-record' && batch.entries.length > 1 && !source.isAllOrNothing
+    if (action === 'bad-record' && !source.isAllOrNothing && !batch.mayBeWritten) {
       const named = entriesNamedIn(batch, result)
       if (named.size > 0) return accumulator.failEntries(batch, named, failureOf(batch, result, false))
     }
-    if (batch.split !== 'undone' && (hasBadCall || (action === 'shrink' && batch.recordCount > 1))) {
+    if (batch.split !== 'rejoined' && (hasBadCall || (action === 'shrink' && batch.recordCount > 1))) {
       // A split shows whether the batch was written only if no earlier batch is unsettled. Otherwise resend it whole first.
       if (isSequenced && batch.mayBeWritten && batch.queue.first !== batch) return
       return hasBadCall ? this.#split(batch) : this.#shrink(batch, nowMs)
@@ -141,7 +141,7 @@ export class BatchCompleter {
     // Only another producer with the same id can have raised a plain producer's epoch.
     if (errorCode === ErrorCode.INVALID_PRODUCER_EPOCH && batch.stamp !== null) source.stateLost?.(batch.stamp.id)
     accumulator.fail(batch, failure)
-    if (action === 'disown' && isSequenced) source.producerRefused(errorCode, failure)
+    if (action === 'producer-refused' && isSequenced) source.producerRefused(errorCode, failure)
     if (errorCode === ErrorCode.TOPIC_AUTHORIZATION_FAILED) source.writeDenied?.()
   }
 
@@ -153,8 +153,12 @@ export class BatchCompleter {
     batch.raiseUncertainty(Uncertainty.MayBeWritten)
     // The answers to the batches in flight behind it cannot be trusted either.
     accumulator.failBatches(failure, (each) => each === batch || each.isInFlight, [batch.queue])
-    sequence.rejection = { failure, oldestFailsFrom: Uncertainty.TopicUnknown, laterFailFrom: Uncertainty.TopicUnknown }
-    sequence.abandon()
+    sequence.invalidation = {
+      failure,
+      oldestFailsFrom: Uncertainty.TopicUnknown,
+      laterFailFrom: Uncertainty.TopicUnknown,
+    }
+    sequence.closeEpoch()
   }
 
   /** Where the cluster refuses sequences, a batch that may be written is not sent again. Returns whether it has failed. */
@@ -209,7 +213,8 @@ export class BatchCompleter {
     const { queue } = batch
     const sequence = sequences.of(queue)
     // If an earlier batch is unsettled, this batch's sequence was refused only because the earlier one is missing.
-    if (queue.first !== batch || sequence.rejection !== null) return
+    // The batch stays queued, and goes again without a backoff.
+    if (queue.first !== batch || sequence.invalidation !== null) return
     const isStateLost = result.errorCode !== ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
     // A `logStartOffset` of -1 means that the partition moved before the broker could read it, so the answer proves nothing.
     if (result.errorCode === ErrorCode.UNKNOWN_PRODUCER_ID && result.logStartOffset < 0)
@@ -218,6 +223,7 @@ export class BatchCompleter {
     if (batch.whole !== null && !isStateLost) return accumulator.rejoin(batch)
 
     const failure = failureOf(batch, result)
+    // A transaction may start its sequences again only if retention has deleted all of its records.
     if (sequences.source.isAllOrNothing) {
       const wasRetained = !isStateLost || sequence.lastAckedOffset >= result.logStartOffset
       if (wasRetained) return accumulator.fail(batch, failure)
@@ -225,7 +231,7 @@ export class BatchCompleter {
     // OUT_OF_ORDER_SEQUENCE_NUMBER proves that no answered attempt of the oldest batch was written, and nothing about
     // later batches. A broker that does not know the producer proves nothing at all.
     const oldestFailsFrom = isStateLost ? Uncertainty.TopicUnknown : Uncertainty.Unanswered
-    sequence.rejection = { failure, oldestFailsFrom, laterFailFrom: Uncertainty.TopicUnknown }
+    sequence.invalidation = { failure, oldestFailsFrom, laterFailFrom: Uncertainty.TopicUnknown }
     if (isStateLost || !sequence.hasGap) sequences.source.stateLost?.((batch.stamp as Stamp).id)
     // If we failed an earlier batch, the refusal was expected and this batch goes again at once. Otherwise back off.
     if (sequence.hasGap) return
@@ -272,7 +278,7 @@ function failureOf(
   let where = `The leader of ${batch.queue} refused a batch of ${batch.wireBytes} bytes`
   if (said) where += `: ${said.slice(0, MAX_BROKER_TEXT_LENGTH)}`
   const { action, advice } = verdictOf(errorCode)
-  if ((action === 'isolate' || action === 'retry-once') && isShared)
+  if ((action === 'bad-record' || action === 'retry-once') && isShared)
     where += ' (the bad record may be of another call in the batch)'
   const error = protocolError(errorCode)
   // The code is retriable by its kind, and this is how KafkaJS says that retrying did not help.

@@ -1,7 +1,8 @@
 /**
  * The producer id of plain sends. Its epoch is bumped locally (KIP-360). Unless the user asked for idempotence, nothing
- * here is fatal: where the cluster or a topic refuses sequences, batches go without, one at a time for each partition
- * and never again once they may be written, and the question is put again from time to time. No fault that can pass counts as a refusal.
+ * here is fatal: where the cluster or a topic refuses sequences, batches go without, one at a time for each partition.
+ * Such a batch is not retried once it may be written, and sequences are tried again from time to time. An error that
+ * can pass does not count as a refusal.
  */
 import type { Logger } from '../../index.js'
 import type { PartitionQueue, QueuedTopic } from '../accumulator/partition-queue.js'
@@ -96,14 +97,14 @@ export class IdempotentProducerId implements ProducerIdSource {
     return mustWait ? 'pending' : 'not-idempotent'
   }
 
-  retire(id: ProducerIdAndEpoch): void {
+  endEpoch(id: ProducerIdAndEpoch): void {
     if (id !== this.#id) return
     if (id.epoch < MAX_EPOCH) this.#id = { producerId: id.producerId, epoch: id.epoch + 1 }
     else this.discard()
   }
 
-  release(id: ProducerIdAndEpoch): boolean {
-    this.retire(id)
+  tryEndEpoch(id: ProducerIdAndEpoch): boolean {
+    this.endEpoch(id)
     return true
   }
 
@@ -140,7 +141,7 @@ export class IdempotentProducerId implements ProducerIdSource {
     if (settings.idempotent === true) return false
     this.#unsequencedTopics.set(tracked, scheduler.nowMs() + ASK_FOR_SEQUENCES_AGAIN_MS)
     // The topic's partitions drop their sequences, and must not start from 0 again under an epoch that they have used.
-    if (this.#id !== null) this.retire(this.#id)
+    if (this.#id !== null) this.endEpoch(this.#id)
     if (this.#warnedOf.has(tracked)) return true
     this.#warnedOf.add(tracked)
     const advice = 'Raise its message.format.version to 0.11.0 or later'

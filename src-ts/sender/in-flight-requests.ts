@@ -17,9 +17,9 @@ export class BrokerTraffic {
   /** The largest request that the broker is known to read. */
   acceptedBytes = SAFE_REQUEST_BYTES
   /** A request above `acceptedBytes` is in flight. No other is sent behind it, since a hang-up would lose that one too. */
-  isTryingLarger = false
+  isProbingSizeLimit = false
   /** The broker has hung up on several batches that made a larger request together, so none is packed that large again. */
-  refusesLarge = false
+  hasHitSizeLimit = false
   /** The connection that was last used. */
   channel: Channel | null = null
   /** The network's `lostConnections` when that connection was first seen. */
@@ -35,7 +35,7 @@ export class BrokerTraffic {
   /** Returns whether the request is larger than any that the broker is known to read. */
   sent(sizeBytes: number): boolean {
     this.inFlight++
-    return (this.isTryingLarger = sizeBytes > this.acceptedBytes)
+    return (this.isProbingSizeLimit = sizeBytes > this.acceptedBytes)
   }
 
   /** Whether the broker has hung up on a request of this batch alone. Its retry waits for an empty connection, to isolate the cause. */
@@ -50,16 +50,16 @@ export class BrokerTraffic {
       this.#hangUps.set(batches[0], count % HANG_UPS_TO_SPLIT)
       return count === HANG_UPS_TO_SPLIT
     }
-    if (wasLarger) this.refusesLarge = true
+    if (wasLarger) this.hasHitSizeLimit = true
     // The broker may have restarted with a lower limit.
     else if (sizeBytes > SAFE_REQUEST_BYTES) this.acceptedBytes = SAFE_REQUEST_BYTES
     // The broker hung up with no large request in flight, so size may not explain the earlier hang-ups either. Forget them.
-    else if (!this.isTryingLarger) this.#hangUps = new WeakMap()
+    else if (!this.isProbingSizeLimit) this.#hangUps = new WeakMap()
     return false
   }
 
   ended(sizeBytes: number, isAnswered: boolean, nowMs: number): void {
-    if (--this.inFlight === 0) this.isTryingLarger = false
+    if (--this.inFlight === 0) this.isProbingSizeLimit = false
     if (!isAnswered) return
     this.answeredAtMs = nowMs
     this.acceptedBytes = Math.max(this.acceptedBytes, sizeBytes)
@@ -97,7 +97,7 @@ export class InFlightRequests {
   channelTo(nodeId: number): Channel | null {
     const traffic = this.to(nodeId)
     const last = traffic.channel
-    let channel = traffic.isTryingLarger ? null : this.#network.channelTo(nodeId)
+    let channel = traffic.isProbingSizeLimit ? null : this.#network.channelTo(nodeId)
     if (channel !== null && channel !== last) {
       traffic.channel = channel
       traffic.lostConnectionsBefore = this.#network.lostConnections

@@ -10,10 +10,10 @@ import { ZERO_UUID } from '../protocol/messages.js'
 import type { Int64 } from '../protocol/reader.js'
 
 /** Why the partition's stamps are no good any more. It is acted on once nothing of the partition is in flight. */
-export interface Rejection {
+export interface Invalidation {
   /** For the batches that cannot safely be given a new stamp. */
   readonly failure: Failure
-  /** The oldest batch fails from this uncertainty on. */
+  /** The oldest batch fails if its uncertainty is at least this. Otherwise it gets a new stamp. */
   readonly oldestFailsFrom: Uncertainty
   /** The same for each later batch. */
   readonly laterFailFrom: Uncertainty
@@ -26,7 +26,7 @@ export function baseSequenceOf({ position }: Stamp): number {
 export class PartitionSequence {
   /** Null while batches go unsequenced. Each partition moves to a new epoch once its batches under the old one are done. */
   id: ProducerIdAndEpoch | null = null
-  rejection: Rejection | null = null
+  invalidation: Invalidation | null = null
   /** Of the last record acknowledged; -1 if there is none in this log. */
   lastAckedOffset: Int64 = -1
   /** How many records have been stamped. The next sequence is this modulo 2^31. */
@@ -34,9 +34,9 @@ export class PartitionSequence {
   #ackedPosition = 0
   /**
    * The position of the newest stamped batch that failed. Nothing new is stamped under this epoch, unless a later batch
-   * is acknowledged, which shows that the broker sees no gap. No acknowledgement revives an `abandoned` epoch.
+   * is acknowledged, which shows that the broker sees no gap. No acknowledgement revives a `closed` epoch.
    */
-  #gap: number | 'none' | 'abandoned' = 'none'
+  #gap: number | 'none' | 'closed' = 'none'
   #topicId = ZERO_UUID
   /**
    * The leader that has acknowledged a batch. Until there is one, batches go one at a time: a broker that does not
@@ -61,7 +61,7 @@ export class PartitionSequence {
   rewind(): void {
     this.#position = this.#ackedPosition
     this.#gap = 'none'
-    this.rejection = null
+    this.invalidation = null
     this.stopPipelining()
   }
 
@@ -95,14 +95,13 @@ export class PartitionSequence {
   }
 
   failed(stamp: Stamp): void {
-    if (this.#gap !== 'abandoned')
-      this.#gap = this.#gap === 'none' ? stamp.position : Math.max(this.#gap, stamp.position)
+    if (this.#gap !== 'closed') this.#gap = this.#gap === 'none' ? stamp.position : Math.max(this.#gap, stamp.position)
     this.stopPipelining()
   }
 
   /** Nothing more is stamped under this epoch, whatever is acknowledged. */
-  abandon(): void {
-    this.#gap = 'abandoned'
+  closeEpoch(): void {
+    this.#gap = 'closed'
     this.stopPipelining()
   }
 
@@ -123,7 +122,7 @@ export class PartitionSequence {
       this.#provenLeaderEpoch === leaderEpoch &&
       realMs < this.#provenUntilMs &&
       !this.hasGap &&
-      this.rejection === null
+      this.invalidation === null
     )
   }
 }

@@ -3,13 +3,21 @@ import { ErrorCode as E } from '../protocol/error-codes.js'
 
 export interface Verdict {
   /**
-   * `reroute`: retry, and refresh metadata. `shrink`: the batch is too large. `isolate`: one of its records is bad.
-   * `retry-once`: retry, then isolate. `resequence`: its sequence is not the one expected. `unsequence`: the topic
-   * cannot store sequences. `disown`: the producer itself is refused.
+   * `reroute`: retry, and refresh metadata. `shrink`: the batch is too large. `bad-record`: one of its records is bad.
+   * `retry-once`: retry, then as `bad-record`. `resequence`: its sequence is not the one expected. `no-sequences`: the topic
+   * cannot store sequences. `producer-refused`: the producer itself is refused.
    */
   readonly action:
-    'retry' | 'reroute' | 'shrink' | 'isolate' | 'retry-once' | 'resequence' | 'unsequence' | 'disown' | 'fail'
-  /** Whether the batch can be in the log all the same: a leader can append and then lose office. */
+    | 'retry'
+    | 'reroute'
+    | 'shrink'
+    | 'bad-record'
+    | 'retry-once'
+    | 'resequence'
+    | 'no-sequences'
+    | 'producer-refused'
+    | 'fail'
+  /** Whether the batch can be in the log all the same: a leader can append and then lose its leadership. */
   readonly mayBeWritten: boolean
   readonly advice: string
 }
@@ -52,15 +60,15 @@ const TABLE: [Verdict['action'], boolean, string, number[]][] = [
   // A batch can be damaged on its way, but Kafka before 2.4 also answers so to a record that it will never take.
   ['retry-once', false, 'Correct the record: a compacted topic, for one, needs keys', [E.CORRUPT_MESSAGE]],
   [
-    'unsequence',
+    'no-sequences',
     false,
     "Raise the topic's message.format.version to 0.11.0 or later",
     [E.UNSUPPORTED_FOR_MESSAGE_FORMAT],
   ],
   ['shrink', false, "Send a smaller record, or raise the topic's max.message.bytes", [E.MESSAGE_TOO_LARGE]],
   ['shrink', false, "Send a smaller record, or raise the topic's segment.bytes", [E.RECORD_LIST_TOO_LARGE]],
-  ['isolate', false, 'Correct the record: a compacted topic, for one, needs keys', [E.INVALID_RECORD]],
-  ['isolate', false, 'Give a timestamp within the range that the topic allows', [E.INVALID_TIMESTAMP]],
+  ['bad-record', false, 'Correct the record: a compacted topic, for one, needs keys', [E.INVALID_RECORD]],
+  ['bad-record', false, 'Give a timestamp within the range that the topic allows', [E.INVALID_TIMESTAMP]],
   [
     'resequence',
     false,
@@ -68,13 +76,13 @@ const TABLE: [Verdict['action'], boolean, string, number[]][] = [
     [E.OUT_OF_ORDER_SEQUENCE_NUMBER, E.UNKNOWN_PRODUCER_ID],
   ],
   [
-    'disown',
+    'producer-refused',
     false,
     "Check this client's permissions on the cluster and on its transactional id",
     [E.CLUSTER_AUTHORIZATION_FAILED, E.TRANSACTIONAL_ID_AUTHORIZATION_FAILED],
   ],
-  ['disown', false, 'Another producer has taken over its id; replace this one', [E.PRODUCER_FENCED]],
-  ['disown', false, CHECK_BROKER, [E.UNSUPPORTED_VERSION, E.INVALID_PRODUCER_ID_MAPPING]],
+  ['producer-refused', false, 'Another producer has taken over its id; replace this one', [E.PRODUCER_FENCED]],
+  ['producer-refused', false, CHECK_BROKER, [E.UNSUPPORTED_VERSION, E.INVALID_PRODUCER_ID_MAPPING]],
   [
     'fail',
     false,

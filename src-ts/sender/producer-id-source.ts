@@ -11,11 +11,11 @@ export interface ProducerIdSource {
   /** The id for the partition's next batch. After `pending`, the source marks the queue as changed when it has news. */
   idFor(queue: PartitionQueue): ProducerIdAndEpoch | 'not-idempotent' | 'pending'
   /** A partition has a gap in its sequences under this epoch, so its next batch needs a new epoch. */
-  retire(id: ProducerIdAndEpoch): void
+  endEpoch(id: ProducerIdAndEpoch): void
   /** A broker has shown that it lost its state, so it may have given this id to another producer too. */
   stateLost?(id: ProducerIdAndEpoch): void
   /** Asks that nothing more be stamped with this epoch, so that its sequences can be forgotten. Returns whether that holds. */
-  release(id: ProducerIdAndEpoch): boolean
+  tryEndEpoch(id: ProducerIdAndEpoch): boolean
   /** A broker refused a batch on account of the producer, not of its records. */
   producerRefused(errorCode: number, failure: Failure): void
   /** The topic's message format has no sequences. Returns whether its batches may go without. */

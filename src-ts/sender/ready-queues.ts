@@ -52,8 +52,8 @@ export class ReadyQueues {
   }
 
   get nextAtMs(): number {
-    const { hasBatches, overflow } = this.#options.accumulator
-    return hasBatches ? Math.min(this.#deadlines.nextAtMs, overflow.nextAtMs) : Infinity
+    const { hasBatches, aboveBuffer } = this.#options.accumulator
+    return hasBatches ? Math.min(this.#deadlines.nextAtMs, aboveBuffer.nextAtMs) : Infinity
   }
 
   /** Brings the brokers' lists up to date. `realMs` includes the time in which the process was stalled. */
@@ -66,7 +66,7 @@ export class ReadyQueues {
       accumulator.rebuildBatches()
       const changed = accumulator.takeChanged()
       for (const queue of changed) if (queue.length > 0) this.#deadlines.add(queue, retries.expire(queue, nowMs))
-      retries.expireOverflow(nowMs)
+      retries.expireAboveBuffer(nowMs)
       for (const queue of changed) this.#classify(queue)
     } while (accumulator.hasChanges)
   }
@@ -114,7 +114,7 @@ export class ReadyQueues {
     const { sequences, compressor } = this.#options
     const { leader } = queue
     const batch = leader && sequences.nextBatch(queue, leader, this.#realMs)
-    if (leader === null || batch === null || compressor.holds(batch)) return null
+    if (leader === null || batch === null || compressor.isCompressing(batch)) return null
     if (batch.retry.retryAtMs <= this.#nowMs || leader.leaderEpoch > batch.leaderEpoch) return batch
     this.#deadlines.add(queue, batch.retry.retryAtMs)
     return null

@@ -14,7 +14,7 @@ import type { OwnStage } from './holdups.js'
 type ProtocolError = ReturnType<typeof protocolError>
 
 /** A batch above `bufferMemory` takes calls only for this fraction of `maxBlockMs`, since later calls would share its deadline. */
-const OVERFLOW_OPEN_PART = 1 / 100
+const ABOVE_BUFFER_OPEN_FRACTION = 1 / 100
 
 export interface RetriesOptions {
   settings: ProducerSettings
@@ -66,7 +66,7 @@ export class Retries {
     }
     for (const batch of queue.toArray()) {
       if (batch.isInFlight || batch.ack !== null || batch.isDone) continue
-      const counts = settings.retriesAreCapped && batch.retry.retryAtMs <= nowMs && !accumulator.isOverflow(batch)
+      const counts = settings.retriesAreCapped && batch.retry.retryAtMs <= nowMs && !accumulator.stillLacksRoom(batch)
       if (counts) this.attemptFailed(batch, error, nowMs)
       else batch.noteError(error)
     }
@@ -83,8 +83,11 @@ export class Retries {
     }
     const { openBatch } = queue
     if (openBatch !== null) {
-      const isOverflow = this.#options.accumulator.overflow.has(openBatch)
-      const openMs = Math.min(lingerMs + MAX_BATCH_OPEN_MS, isOverflow ? maxBlockMs * OVERFLOW_OPEN_PART : Infinity)
+      const isAboveBuffer = this.#options.accumulator.aboveBuffer.has(openBatch)
+      const openMs = Math.min(
+        lingerMs + MAX_BATCH_OPEN_MS,
+        isAboveBuffer ? maxBlockMs * ABOVE_BUFFER_OPEN_FRACTION : Infinity,
+      )
       const closesAtMs = openBatch.createdAtMs + openMs
       if (closesAtMs <= nowMs) openBatch.close()
       else nextAtMs = Math.min(nextAtMs, closesAtMs)
@@ -96,9 +99,9 @@ export class Retries {
    * Fails the batches above `bufferMemory` whose `maxBlockMs` is up, unless room has come free or their partition is
    * moving. Batches that expired just now may have made room, so this comes after `expire`.
    */
-  expireOverflow(nowMs: number): void {
+  expireAboveBuffer(nowMs: number): void {
     const { settings, accumulator, observer, holdupOf } = this.#options
-    for (let batch; (batch = accumulator.overflow.takeDue(nowMs)) !== null;) {
+    for (let batch; (batch = accumulator.aboveBuffer.takeDue(nowMs)) !== null;) {
       const { queue, createdAtMs, entries } = batch
       observer.waited('bufferpool-wait', (nowMs - createdAtMs) * entries.length)
       const restBytes = queue.topic.memory.heldBytes - batch.heldBytes

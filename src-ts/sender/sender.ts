@@ -142,8 +142,8 @@ export class Sender {
   }
 
   #ownStageOf(batch: ProducerBatch): OwnStage {
-    if (this.accumulator.isOverflow(batch)) return 'memory'
-    if (this.#compressor.holds(batch)) return 'compression'
+    if (this.accumulator.stillLacksRoom(batch)) return 'memory'
+    if (this.#compressor.isCompressing(batch)) return 'compression'
     const broker = this.#ready.byBroker.get(batch.queue.leader?.leader ?? -1)
     return broker?.isPaced === true && batch.queue.readyList === broker.due && !batch.isInFlight ? 'paced' : null
   }
@@ -190,7 +190,7 @@ export class Sender {
     const { traffic } = broker
     const maxBytes = this.#options.settings.maxRequestSize ?? SAFE_REQUEST_BYTES
     let roomBytes =
-      (traffic.refusesLarge ? Math.min(maxBytes, traffic.acceptedBytes) : maxBytes) - REQUEST_OVERHEAD_BYTES
+      (traffic.hasHitSizeLimit ? Math.min(maxBytes, traffic.acceptedBytes) : maxBytes) - REQUEST_OVERHEAD_BYTES
     for (let queues = broker.due; ; queues = broker.lingering) {
       for (let next, queue = queues.first; queue !== null; queue = next) {
         next = queue.next
@@ -219,7 +219,7 @@ export class Sender {
   #mustAwaitAnswer(batch: ProducerBatch, traffic: BrokerTraffic): boolean {
     if (traffic.inFlight === 0) return false
     const isSilent = traffic.answeredAtMs <= batch.createdAtMs
-    return (isSilent && this.accumulator.isOverflow(batch)) || traffic.hasHungUpOn(batch)
+    return (isSilent && this.accumulator.stillLacksRoom(batch)) || traffic.hasHungUpOn(batch)
   }
 
   /** Returns whether the batch can be sent now. If not, its queue is marked as changed when it is worth asking again. */
@@ -264,8 +264,8 @@ export class Sender {
       this.accumulator.fail(batch, thrownFailure(error))
       return false
     }
-    if (this.accumulator.overflow.has(batch)) {
-      this.accumulator.overflow.remove(batch)
+    if (this.accumulator.aboveBuffer.has(batch)) {
+      this.accumulator.aboveBuffer.remove(batch)
       this.#options.observer.waited('bufferpool-wait', (nowMs - batch.createdAtMs) * batch.entries.length)
     }
     if (batch.next !== null) queue.markChanged()

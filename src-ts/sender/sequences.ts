@@ -10,16 +10,16 @@ import { MAX_SEQUENCED_IN_FLIGHT } from '../common/settings.js'
 import type { PartitionState, TopicMetadata } from '../metadata/topic.js'
 import type { TrackedTopic } from '../metadata/tracked-topic.js'
 import type { ProducerIdSource } from './producer-id-source.js'
-import { PartitionSequence, type Rejection } from './partition-sequence.js'
+import { PartitionSequence, type Invalidation } from './partition-sequence.js'
 
-const TOPIC_RECREATED: Rejection = {
+const TOPIC_RECREATED: Invalidation = {
   failure: finalFailure('state-lost', 'The topic was created again, or its brokers wiped, while a batch was under way'),
   // A leader that did not know the topic has put nothing into the new log.
   oldestFailsFrom: Uncertainty.MayBeWritten,
   laterFailFrom: Uncertainty.MayBeWritten,
 }
 
-const CLUSTER_REPLACED: Rejection = {
+const CLUSTER_REPLACED: Invalidation = {
   failure: finalFailure('state-lost', 'The batch was sent to a cluster whose place another cluster has taken since'),
   oldestFailsFrom: Uncertainty.TopicUnknown,
   laterFailFrom: Uncertainty.TopicUnknown,
@@ -37,7 +37,7 @@ export class Sequences {
       if (stamp === null) return
       this.of(queue).failed(stamp)
       // The broker waits for a sequence that will never come, so it has taken none of the later ones, and never will.
-      if (split === 'expected' && !mayBeWritten) {
+      if (split === 'awaited' && !mayBeWritten) {
         for (const later of stampedOf(queue)) if ((later.stamp as Stamp).position > stamp.position) later.ruleOut()
       }
     })
@@ -56,9 +56,9 @@ export class Sequences {
     if (queue.length <= inFlight) return null
     const sequence = this.of(queue)
     if (sequence.seeTopicId((queue.topic.tracked.metadata as TopicMetadata).id)) {
-      sequence.abandon()
+      sequence.closeEpoch()
       // On a wiped cluster an old stamp can pass for another producer's, and its batch for a duplicate.
-      if (!this.source.isAllOrNothing) sequence.rejection = TOPIC_RECREATED
+      if (!this.source.isAllOrNothing) sequence.invalidation = TOPIC_RECREATED
     }
     if (inFlight === 0) this.#repair(queue, sequence)
     else if (!sequence.allowsPipelining(leader.leader, leader.leaderEpoch, realMs)) return null
@@ -69,7 +69,7 @@ export class Sequences {
     // A new stamp changes bytes that a socket may still hold from the attempt under the old stamp.
     if (batch.readers > 0) return null
 
-    if (sequence.hasGap && sequence.id !== null) this.source.retire(sequence.id)
+    if (sequence.hasGap && sequence.id !== null) this.source.endEpoch(sequence.id)
     const answer = this.source.idFor(queue)
     if (answer === 'pending') return null
     const id = answer === 'not-idempotent' ? null : answer
@@ -98,7 +98,7 @@ export class Sequences {
     this.#accumulator.failBatches(CLUSTER_REPLACED.failure, (batch) => batch.mayBeWritten || batch.isInFlight)
     for (const sequences of this.#topics.values()) {
       for (const sequence of sequences) {
-        if (sequence.id !== null) sequence.rejection = CLUSTER_REPLACED
+        if (sequence.id !== null) sequence.invalidation = CLUSTER_REPLACED
         sequence.lastAckedOffset = -1
       }
     }
@@ -110,7 +110,7 @@ export class Sequences {
    * broker drop new records as duplicates, so they go only once their epoch is out of use.
    */
   forget(topic: TrackedTopic): boolean {
-    const isFree = this.#topics.get(topic)?.every(({ id }) => id === null || this.source.release(id)) ?? true
+    const isFree = this.#topics.get(topic)?.every(({ id }) => id === null || this.source.tryEndEpoch(id)) ?? true
     if (isFree) this.#topics.delete(topic)
     return isFree
   }
@@ -123,7 +123,7 @@ export class Sequences {
     const first = queue.first as ProducerBatch
     // A batch that was sent without a sequence and refused is unfrozen, so that it gets one if a producer id has come since.
     if (first.stamp === null && !first.mayBeWritten && first.readers === 0) first.setStamp(null)
-    if (sequence.rejection !== null) this.#recover(queue, sequence, sequence.rejection)
+    if (sequence.invalidation !== null) this.#recover(queue, sequence, sequence.invalidation)
     else if (sequence.hasGap && !this.source.isAllOrNothing) {
       const stamped = stampedOf(queue)
       if (stamped.some((batch) => batch.mayBeWritten || batch.ack !== null)) return
@@ -132,8 +132,8 @@ export class Sequences {
   }
 
   /** A new stamp hides a batch from the broker's duplicate check, so it is only for a batch that cannot be in the log. */
-  #recover(queue: PartitionQueue, sequence: PartitionSequence, rejection: Rejection): void {
-    const { failure, oldestFailsFrom, laterFailFrom } = rejection
+  #recover(queue: PartitionQueue, sequence: PartitionSequence, invalidation: Invalidation): void {
+    const { failure, oldestFailsFrom, laterFailFrom } = invalidation
     const stamped = stampedOf(queue)
     const lastAcked = stamped.findLastIndex((batch) => batch.ack !== null)
     let hasFailed = false
@@ -144,10 +144,10 @@ export class Sequences {
       else batch.setStamp(null)
       hasFailed ||= isUnsafe
     }
-    sequence.rejection = null
+    sequence.invalidation = null
     // A transaction has no new epoch to move to. It gets here only when retention has emptied the broker's record.
     if (this.source.isAllOrNothing && !hasFailed) sequence.restart(sequence.id)
-    else sequence.abandon()
+    else sequence.closeEpoch()
   }
 }
 

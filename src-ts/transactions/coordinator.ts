@@ -11,7 +11,7 @@ import { verdictOf } from '../sender/produce-errors.js'
 export interface Errand<Request, Response> extends Question<Request, Response> {
   errorCodeOf(response: Response): number
   /** An attempt may have taken effect, and may still if it `isUnanswered`. Another attempt follows. */
-  onDoubt?(isUnanswered: boolean): void
+  onOutcomeUnknown?(isUnanswered: boolean): void
   /** Asked before each retry. If not, the last error is thrown. */
   isWanted?(): boolean
 }
@@ -81,7 +81,7 @@ export class Coordinator {
         if (!isRetriableCode(answer.errorCode)) return answer
         if (MOVED.includes(answer.errorCode)) this.#node = null
         if (answer.errorCode === ErrorCode.CONCURRENT_TRANSACTIONS) initialMs = CONCURRENT_BACKOFF_MS
-        else if (answer.response !== null) errand.onDoubt?.(false)
+        else if (answer.response !== null) errand.onOutcomeUnknown?.(false)
         setback = this.#refusal(answer)
       } catch (error) {
         this.#node = null
@@ -135,7 +135,7 @@ export class Coordinator {
       })
       return { errorCode: errand.errorCodeOf(response), response }
     } catch (error) {
-      if (wasSent) errand.onDoubt?.(true)
+      if (wasSent) errand.onOutcomeUnknown?.(true)
       throw error
     }
   }

@@ -25,7 +25,7 @@ export class TransactionState {
   /** Whether the coordinator has anything to end. */
   isStarted: 'no' | 'maybe' | 'yes' = 'no'
   /** Whether an EndTxn may have taken effect without our learning so. */
-  isEndInDoubt = false
+  mayHaveEnded = false
 
   constructor(isVersion2: boolean) {
     this.isVersion2 = isVersion2

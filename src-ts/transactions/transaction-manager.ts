@@ -115,13 +115,13 @@ export class TransactionManager implements ProducerIdSource {
     return 'pending'
   }
 
-  retire(id: ProducerIdAndEpoch): void {
+  endEpoch(id: ProducerIdAndEpoch): void {
     if (id !== this.id.holder || this.current === null) return
     this.distrustId('A topic of the transaction was deleted and created again')
   }
 
   /** The epoch cannot change within a transaction, so the answer is yes only from the next one on. */
-  release(id: ProducerIdAndEpoch): boolean {
+  tryEndEpoch(id: ProducerIdAndEpoch): boolean {
     if (id !== this.id.holder) return true
     this.id.needsNewEpoch ||= this.id.canBumpEpoch
     return false
@@ -242,7 +242,7 @@ export class TransactionManager implements ProducerIdSource {
       const { errorCode } = await coordinator.ask({
         ...errand,
         isWanted: () => transaction.phase === 'open',
-        onDoubt: (isUnanswered) => {
+        onOutcomeUnknown: (isUnanswered) => {
           transaction.mayHaveStarted()
           this.id.needsNewEpoch ||= isUnanswered
         },
@@ -271,15 +271,15 @@ export class TransactionManager implements ProducerIdSource {
       if (transaction.isVersion2) this.#pauseForMarkers()
       const { errorCode, response } = await id.coordinator.ask({
         ...requests.endTransaction(this.#holder, commits, transaction.isVersion2),
-        onDoubt(isUnanswered) {
-          transaction.isEndInDoubt = true
+        onOutcomeUnknown(isUnanswered) {
+          transaction.mayHaveEnded = true
           // In version 1 that copy could arrive late and end the next transaction, unless the epoch has moved on.
           id.needsNewEpoch ||= isUnanswered
         },
       })
       // A repeated abort may get -1 from Redpanda, which has nothing left to abort, or INVALID_TXN_STATE, if a late copy
       // of an InitProducerId made the coordinator forget the first attempt. A new epoch ends whatever there is.
-      const isRepeatedAbort = transaction.isEndInDoubt && !commits && id.canBumpEpoch
+      const isRepeatedAbort = transaction.mayHaveEnded && !commits && id.canBumpEpoch
       const isInvalidState = errorCode === E.INVALID_TXN_STATE
       const endsByNewEpoch = isRepeatedAbort && (isInvalidState || errorCode === E.UNKNOWN_SERVER_ERROR)
       const hadNothingToEnd = endsByNewEpoch || (isInvalidState && transaction.isStarted === 'maybe')
@@ -309,18 +309,18 @@ export class TransactionManager implements ProducerIdSource {
     const step = commits ? 'commit' : 'abort'
     // In version 2 this is how a commit learns that the coordinator has timed the transaction out.
     const hasTimedOut = errorCode === E.INVALID_TXN_STATE && transaction.isVersion2
-    // The timeout settles any doubt, since a commit that had gone through would be confirmed again.
-    if (hasTimedOut) transaction.isEndInDoubt = false
+    // The timeout shows that it has not ended otherwise, since a commit that had gone through would be confirmed again.
+    if (hasTimedOut) transaction.mayHaveEnded = false
     const isAbortable = ABORTABLE_ON_COMMIT.includes(errorCode) || hasTimedOut
     if (!isAbortable && !FATAL.includes(errorCode)) {
       // An unexplained error is neither a commit nor a refusal. Only asking again can tell.
-      transaction.isEndInDoubt = true
+      transaction.mayHaveEnded = true
       this.id.needsNewEpoch = true
       return errorOf(refusal(protocolError(errorCode), `The coordinator did not confirm the ${step}`, ''))
     }
-    const canAbort = isAbortable && commits && !transaction.isEndInDoubt && this.id.canBumpEpoch
+    const canAbort = isAbortable && commits && !transaction.mayHaveEnded && this.id.canBumpEpoch
     const error = canAbort ? protocolError(errorCode) : errorOf(this.id.giveUp(errorCode, step))
-    if (commits && !transaction.isEndInDoubt) {
+    if (commits && !transaction.mayHaveEnded) {
       transaction.moveTo('abortable')
       transaction.cause = error
       this.id.needsNewEpoch = true

@@ -3,10 +3,10 @@ import assert from 'node:assert/strict'
 import { ProducerMemory } from '../../../src-ts/accumulator/producer-memory.js'
 
 const seen = new Set<ProducerMemory>()
-const { hadRoomBefore } = ProducerMemory.prototype
-ProducerMemory.prototype.hadRoomBefore = function (ownBytes) {
+const { noteCall } = ProducerMemory.prototype
+ProducerMemory.prototype.noteCall = function (ownBytes) {
   seen.add(this)
-  return hadRoomBefore.call(this, ownBytes)
+  return noteCall.call(this, ownBytes)
 }
 
 /** Those seen since the last call that still count something, or that got back more than they were given. */

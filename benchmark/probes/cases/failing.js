@@ -1,10 +1,11 @@
 /** Whether failing costs more than succeeding. */
 import { setTimeout as sleep } from 'node:timers/promises'
-import { longestStallMs } from '../meters.js'
+import { cpuMsOf, longestStallMs } from '../meters.js'
 import { STOP, VALUE, connectBefore, freshText, sendOne, times } from '../traffic.js'
 
 const cluster = { topics: { orders: 1 } }
 const DAY_MS = 86_400_000
+const GZIP_FOR_A_MOMENT = { compression: 1, timeoutMs: 200 }
 
 const countRejected = (outcomes) => outcomes.filter(({ status }) => status === 'rejected').length
 
@@ -42,6 +43,32 @@ export const probes = {
       await sleep(200)
       const stall = await longestStallMs(() => (controller.abort(), settled))
       await lab.report({ stall, failed: countRejected(await settled) })
+    },
+  },
+
+  'gzip-timeouts': {
+    title: 'the broker stops; for 3 s, 4,000 sends a second of 1 KB with gzip each reach their `timeoutMs`',
+    cluster,
+    figures: {
+      cpu: { label: 'ms of CPU for each second', atMost: 500 },
+      failed: { label: 'calls failed', atLeast: 12_000 },
+    },
+    async run(lab) {
+      const producer = await connectBefore(lab, STOP)
+      const send = () =>
+        producer.send({ topic: 'orders', messages: [{ value: freshText(1000) }], ...GZIP_FOR_A_MOMENT })
+      const rounds = []
+      const cpuMs = await cpuMsOf(async () => {
+        for (
+          const startMs = performance.now();
+          rounds.length < 300;
+          await sleep(Math.max(startMs + 10 * rounds.length - performance.now(), 0))
+        )
+          rounds.push(Promise.allSettled(times(40, send)).then(countRejected))
+        await Promise.all(rounds)
+      })
+      const failed = (await Promise.all(rounds)).reduce((sum, count) => sum + count)
+      await lab.report({ cpu: cpuMs / 3, failed })
     },
   },
 
