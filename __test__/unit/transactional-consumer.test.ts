@@ -220,15 +220,16 @@ test('an invalid argument leaves a transaction that cannot commit', async (t) =>
 test("a partition waits for a dead replica's transaction to time out, while the others go on", async (t) => {
   const { cluster, order, replica, ledgerAt } = await start(t)
   await Promise.all([order(['a'], 0), order(['b'], 1)])
-  const dead = await (await replica('dead', { transactionTimeout: 4000 })).producer.transaction()
+  const dead = await (await replica('dead', { transactionTimeout: 600_000 })).producer.transaction()
   await dead.sendOffsets({ consumerGroupId: 'g', topics: nextOffset('orders', 0, { offset: 0 }) })
   const one = await replica('one')
   await one.run()
+  const refused = () =>
+    cluster.requestsOf('OffsetFetch').filter(({ response }) => response?.topics[0].partitions[0].errorCode === 88)
+  await eventually(() => cluster.values('ledger').length > 0 && refused().length > 1)
+  t.deepEqual(cluster.values('ledger'), ['b'])
+  cluster.coordinator.timeOut('dead')
   t.deepEqual([await ledgerAt(1), one.joinCount], [['b', 'a'], 1])
-  const refused = cluster
-    .requestsOf('OffsetFetch')
-    .filter(({ response }) => response.topics[0].partitions[0].errorCode === 88)
-  t.true(refused.length > 1)
 })
 
 test('a call that cannot be made safe says why, and leaves a transaction that cannot commit', async (t) => {
