@@ -77,7 +77,7 @@ testWithKraft(
     await loyal('before')
 
     // Each follower has a batch on its way when the cluster goes.
-    kafka.nodes[0].pause()
+    await kafka.nodes[0].pause()
     const underWay = Promise.allSettled(followers.map((follower, index) => follower(`under way ${index}`)))
     await eventually(() => followers.every(({ producer }) => producer.metrics().producer['requests-in-flight'] > 0))
     let reach

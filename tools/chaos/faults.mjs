@@ -25,7 +25,7 @@ export const ACTIONS = {
   async kill(node, seconds, bystander) {
     // A stalled follower holds acknowledgements back, so the node dies with records that are replicated but not
     // acknowledged: the ones that a retry would duplicate.
-    if (CAN_PAUSE) bystander.pause()
+    if (CAN_PAUSE) await bystander.pause()
     await sleep(300)
     await node.kill()
     if (CAN_PAUSE) bystander.resume()
@@ -34,7 +34,7 @@ export const ACTIONS = {
   },
 
   async pause(node, seconds) {
-    node.pause()
+    await node.pause()
     await sleep(seconds * 1000)
     node.resume()
     // Until it has caught up, the node answers from metadata in which nothing has happened.

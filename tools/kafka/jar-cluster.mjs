@@ -2,15 +2,31 @@
 import { spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import { closeSync, mkdtempSync, openSync, readFileSync, writeFileSync } from 'node:fs'
+import { closeSync, mkdtempSync, openSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { QUICK_JVM, brokerJava, kafkaClassPath, needsZooKeeper } from './jars.mjs'
 import { runQuietly } from './programs.mjs'
 import { killAtExit, removeAtExit } from './reaper.mjs'
 import { HOST, freePort, serverProperties } from './server-properties.mjs'
 import { waitForBrokers } from './topics.mjs'
+
+const PAUSE_PATIENCE_MS = 30_000
+
+/** Whether no thread of a Linux process can run any more. */
+function hasStopped(pid) {
+  return readdirSync(`/proc/${pid}/task`).every((thread) => {
+    try {
+      return /^State:\s+[TZX]/m.test(readFileSync(`/proc/${pid}/task/${thread}/status`, 'utf8'))
+    } catch (error) {
+      // The thread has ended since it was listed.
+      if (error.code === 'ENOENT' || error.code === 'ESRCH') return true
+      throw error
+    }
+  })
+}
 
 /** One JVM, which does not keep this process alive. */
 class Jvm {
@@ -37,6 +53,19 @@ class Jvm {
   signal(name) {
     if (process.platform === 'win32') throw new Error('Windows cannot pause or resume a process.')
     this.#child.kill(name)
+  }
+
+  /** A signal takes effect later, and until then the other threads still answer requests. Only Linux shows when. */
+  async pause() {
+    this.signal('SIGSTOP')
+    if (process.platform !== 'linux') return
+    for (
+      const deadline = Date.now() + PAUSE_PATIENCE_MS;
+      this.running && !hasStopped(this.#child.pid);
+      await sleep(5)
+    ) {
+      if (Date.now() > deadline) throw new Error(`Kafka still runs ${PAUSE_PATIENCE_MS} ms after SIGSTOP.`)
+    }
   }
 
   async kill() {
@@ -125,7 +154,7 @@ export async function startFromJars(version, options) {
       id,
       address,
       kill: () => jvm.kill(),
-      pause: () => jvm.signal('SIGSTOP'),
+      pause: () => jvm.pause(),
       resume: () => jvm.signal('SIGCONT'),
       /** Kills the node if it runs, starts it on the same data and ports, and waits until it serves. */
       async restart() {
