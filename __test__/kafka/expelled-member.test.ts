@@ -23,9 +23,9 @@ for (const { beside, sharesClient, isExpelledFirst } of [
     const client = () => new Kafka({ brokers: cluster.brokers, logLevel: logLevel.NOTHING, connectionTimeout: 10_000 })
 
     /** Resolves with what became of the first transaction of a replica, whose handler first awaits `wait`. */
-    async function replica(kafka, name, wait) {
+    async function replica(kafka, name, sessionTimeout, wait) {
       const producer = kafka.producer({ transactionalId: uniqueName() })
-      const timing = { sessionTimeout: 6000, rebalanceTimeout: 6000, heartbeatInterval: 500, maxWaitTimeInMs: 100 }
+      const timing = { sessionTimeout, rebalanceTimeout: sessionTimeout, heartbeatInterval: 500, maxWaitTimeInMs: 100 }
       const consumer = kafka.consumer({ groupId, ...timing, retry: { retries: 10 } })
       t.teardown(() => consumer.disconnect().finally(producer.disconnect))
       await Promise.all([producer.connect(), consumer.connect()])
@@ -51,13 +51,14 @@ for (const { beside, sharesClient, isExpelledFirst } of [
 
     // Both have the same record in hand when the first of them begins its transaction.
     const [first, oldHasRecord, newHasRecord] = [client(), signal(), signal()]
-    const expelled = replica(first, 'old', async () => {
+    const expelled = replica(first, 'old', 6000, async () => {
       oldHasRecord.give()
       await newHasRecord
       if (!isExpelledFirst) await rightful
     })
     await oldHasRecord
-    const rightful = replica(sharesClient ? first : client(), 'new', async () => {
+    // A handler sends no heartbeat, so this member's timeouts must outlast both transactions.
+    const rightful = replica(sharesClient ? first : client(), 'new', 120_000, async () => {
       newHasRecord.give()
       if (isExpelledFirst) await expelled
     })
