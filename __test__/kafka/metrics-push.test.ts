@@ -108,5 +108,11 @@ testOnKraft("the controller's port is named as such", async (t) => {
 
 testOnKraft("transaction() on one broker with Kafka's defaults names the replication factor", async (t) => {
   const producer = await connect(t, {}, { transactionalId: 'id', maxBlockMs: 3000 })
-  await t.throwsAsync(producer.transaction(), { message: /has 1: .*"transaction.state.log.replication.factor"/ })
+  let error
+  // A cold broker's first answer may come after maxBlockMs, and until then there is nothing to name.
+  await eventually(async () => {
+    error = await t.throwsAsync(producer.transaction())
+    return error.message.includes('The brokers answer')
+  })
+  t.regex(error.message, /has 1: .*"transaction.state.log.replication.factor"/)
 })
