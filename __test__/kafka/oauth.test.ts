@@ -183,9 +183,9 @@ async function sendThroughOutage(t, { listener, lifeSeconds, outageAtMs, outage 
 
   const [values, sends, rejections] = [[], [], []]
   /** Resolves to what happened meanwhile. */
-  async function sendFor(durationMs) {
+  async function sendUntil(endMs) {
     const before = { ...counts, fetches: issuer.requests.length }
-    for (const endMs = Date.now() + durationMs; Date.now() < endMs; await sleep(20)) {
+    for (; Date.now() < endMs; await sleep(20)) {
       values.push(`record ${values.length}`)
       const sent = producer.produce({ topic, value: values.at(-1) })
       sends.push(
@@ -198,11 +198,13 @@ async function sendThroughOutage(t, { listener, lifeSeconds, outageAtMs, outage 
     const fetches = issuer.requests.length - before.fetches
     return { logins: counts.logins - before.logins, acks: counts.acks - before.acks, fetches }
   }
-  const before = await sendFor(outageAtMs)
+  // A token's renewal is timed from its issue, however long connect() took after that.
+  const outageFromMs = issuer.issuedAtMs[0] + outageAtMs
+  const before = await sendUntil(outageFromMs)
   issuer.override = outage
-  const during = await sendFor(OUTAGE_MS)
+  const during = await sendUntil(outageFromMs + OUTAGE_MS)
   issuer.override = null
-  const after = await sendFor(3000)
+  const after = await sendUntil(Date.now() + 3000)
   await Promise.all(sends)
 
   t.log({ before, during, after, sent: values.length })

@@ -39,6 +39,8 @@ export async function startIssuer({ lifeSeconds = 3600, claims = {}, tls = undef
     /** Every request for a token: the decoded Basic credentials, and the form. */
     requests: [] as { credentials: string; form: Record<string, string> }[],
     tokens: [] as string[],
+    /** When each of `tokens` was issued. */
+    issuedAtMs: [] as number[],
     /** While set, it answers in the token endpoint's place. */
     override: null as ((response: ServerResponse) => void) | null,
     stop: () => void server.close().closeAllConnections(),
@@ -56,6 +58,7 @@ export async function startIssuer({ lifeSeconds = 3600, claims = {}, tls = undef
       return answer(401, { error: 'invalid_client', error_description: 'Unknown client or secret' })(response)
     }
     issuer.tokens.push(jwt(lifeSeconds, claims))
+    issuer.issuedAtMs.push(Date.now())
     answer(200, { access_token: issuer.tokens.at(-1), token_type: 'Bearer', expires_in: lifeSeconds })(response)
   })
   return issuer
