@@ -8,8 +8,9 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
-import { createTopic, readTopic, startKafka } from '../kafka/index.mjs'
+import { createTopic, isOlderThan, readTopic, startKafka, transactionStates } from '../kafka/index.mjs'
 import { killAtExit, removeAtExit } from '../kafka/reaper.mjs'
+import { waitFor } from '../kafka/topics.mjs'
 import { layCable } from './cable.mjs'
 
 const WRITER = fileURLToPath(new URL('spool-writer.mjs', import.meta.url))
@@ -19,10 +20,20 @@ const PATIENCE_MS = 4000
 /**
  * A lone broker of Kafka 4.4 can drop the markers of a transaction that it ends while it restarts: it takes a partition
  * without a leader for a deleted one. Whatever the client, those records then share the next transaction's fate. So no
- * transaction times out here, and the writers lose the broker this long before it dies, for the markers to be written.
+ * transaction times out here, and the writers lose the broker before it dies, for the markers to be written.
  */
-const MARKERS_MS = 1500
 const NO_TIMEOUTS = { 'transaction.abort.timed.out.transaction.cleanup.interval.ms': 86_400_000 }
+
+/** For the broker to take up the requests that it had received, which nothing outside it shows. */
+const LAST_REQUESTS_MS = 1500
+
+async function waitForMarkers(kafka) {
+  await sleep(LAST_REQUESTS_MS)
+  // An older broker cannot list its transactions.
+  if (isOlderThan('3.0')) return
+  const isEnding = (state) => state.startsWith('Prepare')
+  await waitFor(kafka, 'the transaction markers', async () => !(await transactionStates(kafka)).some(isEnding))
+}
 
 /** One spool file, its succession of writers, and what they were promised. */
 class Subject {
@@ -102,7 +113,7 @@ export async function runSpoolChaos({ kills, outages, log }) {
   const kafka = await startKafka({ properties: NO_TIMEOUTS })
   try {
     const cable = await layCable(kafka.brokers[0])
-    const restart = () => cable.unplugDuring(() => sleep(MARKERS_MS).then(() => kafka.nodes[0].restart()))
+    const restart = () => cable.unplugDuring(() => waitForMarkers(kafka).then(() => kafka.nodes[0].restart()))
     const folder = mkdtempSync(join(tmpdir(), 'kafkawire-spool-'))
     removeAtExit(folder)
     const subjects = {}

@@ -16,6 +16,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.internals.BuiltInPartitioner;
 import org.apache.kafka.common.TopicPartition;
@@ -39,8 +40,11 @@ public class JavaClient {
   static void serve(JsonNode request) {
     int id = request.get("id").asInt();
     try {
-      if (request.get("command").asText().equals("read")) read(id, request);
-      else place(id, request);
+      switch (request.get("command").asText()) {
+        case "read" -> read(id, request);
+        case "transactions" -> transactions(id, request);
+        default -> place(id, request);
+      }
       reply(Map.of("id", id));
     } catch (Throwable failure) {
       String cause = failure.getCause() == null ? "" : ", caused by " + failure.getCause();
@@ -62,6 +66,14 @@ public class JavaClient {
     int partitionCount = request.get("partitionCount").asInt();
     for (JsonNode key : request.get("keys")) {
       reply(Map.of("id", id, "item", BuiltInPartitioner.partitionForKey(key.binaryValue(), partitionCount)));
+    }
+  }
+
+  static void transactions(int id, JsonNode request) throws Exception {
+    try (var admin = Admin.create(Map.of("bootstrap.servers", request.get("brokers").asText()))) {
+      for (var listing : admin.listTransactions().all().get()) {
+        reply(Map.of("id", id, "item", listing.state().toString()));
+      }
     }
   }
 

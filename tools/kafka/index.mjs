@@ -32,12 +32,13 @@
 //   withAdmin(kafka, (admin) => ...)                          KafkaJS's admin client, for anything else
 //   readTopic(kafka, topic, { isolation, atLeast, settled })  what Java's consumer reads
 //   scanTopic(kafka, topic, options, onRecord)                the same, without holding the records
+//   transactionStates(kafka)                                  such as 'Ongoing', one for each transactional id
 //   javaPartitions(keys, partitionCount)                      where Java's producer would put each key
 import { canUseContainer, startContainer } from './container.mjs'
 import { startFromJars } from './jar-cluster.mjs'
 import { kafkaVersion } from './jars.mjs'
 
-export { javaPartitions, readTopic, scanTopic } from './java-client.mjs'
+export { javaPartitions, readTopic, scanTopic, transactionStates } from './java-client.mjs'
 export { isOlderThan, kafkaVersion } from './jars.mjs'
 export { MissingPrerequisite } from './programs.mjs'
 export { createTopic, deleteTopic, endOffsets, uniqueName, withAdmin } from './topics.mjs'

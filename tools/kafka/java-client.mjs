@@ -107,6 +107,13 @@ export async function readTopic(kafka, topic, options = {}) {
   return records.toSorted((a, b) => a.partition - b.partition || a.offset - b.offset)
 }
 
+/** The state of each transactional id, such as 'Ongoing' or 'PrepareCommit'. Needs Kafka 3.0. */
+export async function transactionStates({ brokers }) {
+  const states = []
+  await ask({ command: 'transactions', brokers: brokers.join(',') }, (state) => states.push(state))
+  return states
+}
+
 /** The partition that Java's producer picks for each key (a string or bytes). */
 export async function javaPartitions(keys, partitionCount) {
   const partitions = []
