@@ -73,6 +73,69 @@ for (const party of ['producer', 'consumer', 'admin']) {
   })
 }
 
+const LEADER_NOT_AVAILABLE = 5
+
+/** An admin call whose first request of this API is held until the session is due for renewal. Each login has a new token. */
+async function callWithRenewalDue(t, api, refusals) {
+  const state = { refusalsLeft: 0, tokens: 0, onRefusal() {} }
+  const sasl = { mechanism: 'oauthbearer', oauthBearerProvider: async () => ({ value: `token-${state.tokens++}` }) }
+  const { cluster, kafka, connected } = await setUp(t, sasl, () => {
+    if (state.refusalsLeft === 0) return 'app'
+    state.refusalsLeft--
+    state.onRefusal()
+    throw new Error('Revoked')
+  })
+  const admin = await connected(kafka.admin())
+  const holding = cluster.hold(api)
+  const call = admin.fetchTopicOffsets('orders')
+  const held = await holding
+  Object.assign(state, { refusalsLeft: refusals, tokens: 0 })
+  await sleep(1300)
+  return { cluster, admin, call, held, state }
+}
+
+const EMPTY = [{ partition: 0, offset: '0', high: '0', low: '0' }]
+
+for (const [moment, api, answer] of [
+  ['as it looks up the next broker', 'ListOffsets', (held) => held.release()],
+  // KafkaJS then asks the same broker again, without looking it up.
+  ['as it sends the next request', 'Metadata', (held) => held.fail(LEADER_NOT_AVAILABLE).release()],
+] as const) {
+  test(`an admin call outlasts a renewal that is refused ${moment}`, async (t) => {
+    const { cluster, call, held, state } = await callWithRenewalDue(t, api, 1)
+    answer(held)
+    t.deepEqual(await call, EMPTY)
+    t.deepEqual([state.refusalsLeft, cluster.requestsOf('ListOffsets').length], [0, 2])
+  })
+}
+
+test('an admin call that begins while a renewal is being refused waits for the new login', async (t) => {
+  const { admin, call, held, state } = await callWithRenewalDue(t, 'ListOffsets', 1)
+  const calls = [call]
+  state.onRefusal = () => void calls.push(admin.fetchTopicOffsets('orders'))
+  held.release()
+  await call
+  t.deepEqual(await Promise.all(calls), [EMPTY, EMPTY])
+})
+
+test('an admin call fails when its new login is refused too, and the next may succeed', async (t) => {
+  const { admin, call, held, state } = await callWithRenewalDue(t, 'ListOffsets', Infinity)
+  held.release()
+  await t.throwsAsync(call, { message: /Revoked/ })
+  // The renewal and the new login, then KafkaJS's own retries.
+  t.true(state.tokens >= 2 && state.tokens <= 25, `${state.tokens} logins`)
+  state.refusalsLeft = 0
+  t.deepEqual(await admin.fetchTopicOffsets('orders'), EMPTY)
+})
+
+test('an admin that disconnects while its renewal is being refused does not log in again', async (t) => {
+  const { admin, call, held, state } = await callWithRenewalDue(t, 'Metadata', 1)
+  state.onRefusal = () => void admin.disconnect()
+  held.fail(LEADER_NOT_AVAILABLE).release()
+  await t.throwsAsync(call, { name: 'KafkaJSConnectionError' })
+  t.is(state.tokens, 1)
+})
+
 test('a consumer goes on when a renewal is refused because the principal has changed', async (t) => {
   let [principals, renewals] = [0, 0]
   const { kafka, connected, consuming } = await setUp(t, password(), (_, renewal) => {

@@ -2,7 +2,7 @@
 import type * as kafkajs from 'kafkajs-upstream'
 import type { UpstreamCluster } from './connections.js'
 import { privateKey } from './private-key.js'
-import { shareSignIn } from './sign-in.js'
+import { shareSignIn, type Cluster } from './sign-in.js'
 
 type CommittedOffsets = Map<string, Record<string, Record<string, string>>>
 
@@ -36,7 +36,7 @@ export function createDelegate(config: kafkajs.KafkaConfig, logger: kafkajs.Logg
     Reflect.set(created, privateKey(created, 'Kafka:offsets'), offsets)
     const { mendConnections } = require('./connections.js') as typeof import('./connections.js')
     const clusterKey = privateKey(created, 'Kafka:createCluster')
-    const createCluster = Reflect.get(created, clusterKey) as (options: unknown) => UpstreamCluster
+    const createCluster = Reflect.get(created, clusterKey) as (options: unknown) => UpstreamCluster & Cluster
     Reflect.set(
       created,
       clusterKey,

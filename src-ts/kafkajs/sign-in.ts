@@ -20,11 +20,13 @@ interface Connection {
   authenticatedAt: unknown
   sessionLifetime: { toNumber(): number }
   reauthenticationThreshold: number
+  socket?: { destroy(): unknown }
+  connect(): Promise<unknown>
   disconnect(): Promise<unknown>
 }
 
-interface Cluster {
-  connectionPoolBuilder: { build(destination?: unknown): Promise<{ pool: object[] }> }
+export interface Cluster {
+  connectionPoolBuilder: { build(destination?: unknown): Promise<{ pool: object[]; destroy(): Promise<void> }> }
 }
 
 /** A `sasl` for KafkaJS that reads the application's at each login, and that KafkaJS has no cause to write into. */
@@ -47,25 +49,42 @@ function renewNoSoonerThanHalfway(connection: Connection): void {
   })
 }
 
-/** `history` is shared by all the connections of one consumer or admin. */
-function signIn(connection: Connection, credentials: Credentials, history: { hasLoggedIn: boolean }): void {
+/** `history` is shared by all the connections of one consumer or admin. `closings` counts KafkaJS's own disconnects. */
+function signIn(
+  connection: Connection,
+  credentials: Credentials,
+  history: { hasLoggedIn: boolean },
+  closings: () => number,
+): void {
   connection.sasl = asProvider(credentials)
   renewNoSoonerThanHalfway(connection)
   const key = privateKey(connection, 'Connection:authenticate')
   const authenticate = Reflect.get(connection, key) as () => Promise<void>
-  Reflect.set(connection, key, async () => {
+  const connect = connection.connect.bind(connection)
+
+  async function logIn(): Promise<void> {
     const isRenewal = connection.authenticatedAt !== null
+    const closingsBefore = closings()
     try {
       await authenticate()
       history.hasLoggedIn = true
     } catch (error) {
       // The broker takes no second handshake on a socket whose login was left half done.
       await connection.disconnect()
+      // KafkaJS would take this socket's end for that of the next.
+      connection.socket?.destroy()
+      // A renewal can fall due before any request, whose whole call would fail. The request has not been written yet.
+      if (isRenewal && closings() === closingsBefore) return connect().then(logIn)
       const mayPass = isRenewal || (history.hasLoggedIn && SELF_RENEWING.test(String(credentials.mechanism)))
       // This is the error after which KafkaJS opens a new connection, and restarts a consumer.
       throw mayPass ? new KafkaJSConnectionError(messageOf(error), { broker: connection.broker }) : error
     }
-  })
+  }
+
+  let login: Promise<void> | null = null
+  Reflect.set(connection, key, () => (login ??= logIn().finally(() => (login = null))))
+  // A request that comes between the two sockets must not open a third.
+  connection.connect = () => login ?? connect()
 }
 
 /** Patches instances and never a prototype: under pnpm, the application's own KafkaJS can be this very copy. */
@@ -74,8 +93,14 @@ export function shareSignIn<Upstream extends Cluster>(cluster: Upstream): Upstre
   const { build } = cluster.connectionPoolBuilder
   cluster.connectionPoolBuilder.build = async (destination) => {
     const connections = await build(destination)
+    const destroy = connections.destroy.bind(connections)
+    let closings = 0
+    connections.destroy = () => {
+      closings++
+      return destroy()
+    }
     for (const connection of connections.pool as Connection[]) {
-      if (connection.sasl) signIn(connection, connection.sasl, history)
+      if (connection.sasl) signIn(connection, connection.sasl, history, () => closings)
     }
     return connections
   }
