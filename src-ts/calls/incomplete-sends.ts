@@ -75,7 +75,8 @@ export class IncompleteSends {
 
   /**
    * For a call that never reached a batch. A caller who `mayRepeatAtOnce` hears only after the event loop has turned.
-   * Sending again in a chain of microtasks would otherwise keep a full buffer from ever draining.
+   * Sending again in a chain of microtasks would otherwise keep a full buffer from ever draining. Failures that
+   * are told together with it wait too.
    */
   failedBeforeBatch(send: FailedSend, mayRepeatAtOnce: boolean): void {
     this.#tellSoon(send, mayRepeatAtOnce)

@@ -20,7 +20,7 @@ interface Connection {
   authenticatedAt: unknown
   sessionLifetime: { toNumber(): number }
   reauthenticationThreshold: number
-  socket?: { destroy(): unknown }
+  socket?: { destroy?(): unknown }
   connect(): Promise<unknown>
   disconnect(): Promise<unknown>
 }
@@ -62,7 +62,7 @@ function signIn(
   const authenticate = Reflect.get(connection, key) as () => Promise<void>
   const connect = connection.connect.bind(connection)
 
-  async function logIn(): Promise<void> {
+  async function logIn(followsRenewal = false): Promise<void> {
     const isRenewal = connection.authenticatedAt !== null
     const closingsBefore = closings()
     try {
@@ -72,10 +72,11 @@ function signIn(
       // The broker takes no second handshake on a socket whose login was left half done.
       await connection.disconnect()
       // KafkaJS would take this socket's end for that of the next.
-      connection.socket?.destroy()
+      connection.socket?.destroy?.()
       // A renewal can fall due before any request, whose whole call would fail. The request has not been written yet.
-      if (isRenewal && closings() === closingsBefore) return connect().then(logIn)
-      const mayPass = isRenewal || (history.hasLoggedIn && SELF_RENEWING.test(String(credentials.mechanism)))
+      if (isRenewal && closings() === closingsBefore) return connect().then(() => logIn(true))
+      const mayPass =
+        isRenewal || followsRenewal || (history.hasLoggedIn && SELF_RENEWING.test(String(credentials.mechanism)))
       // This is the error after which KafkaJS opens a new connection, and restarts a consumer.
       throw mayPass ? new KafkaJSConnectionError(messageOf(error), { broker: connection.broker }) : error
     }

@@ -119,7 +119,7 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     })
   }
 
-  /** No socket will read the batches' memory again. */
+  /** No socket will read the lent batches' memory again. */
   #released(): void {
     const { scheduler, blocks } = this.#options
     scheduler.guard(() => {

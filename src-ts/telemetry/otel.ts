@@ -181,6 +181,7 @@ class Instrumentation {
     const failure = 'error' in send ? errorTypeOf(send.error) : undefined
     const cluster = send.producer.cluster()
     const isMetered = this.#metrics.isOn
+    const seconds = isMetered ? (performance.now() - call.startMs) / 1000 : 0
     if (isMetered) this.#countSent(all, cluster, failure, failure !== undefined && wasRefusedByBroker(send))
     const byTopic = groupedByTopic(all)
     for (const { topic, spans } of joined(call.topics)) {
@@ -191,7 +192,7 @@ class Instrumentation {
         const result = isAligned ? results[index] : undefined
         endSpan(spans[index], result, leaderOf(cluster, result), result?.outcome === 'written' ? undefined : failure)
       }
-      if (isMetered) this.#recordDuration(call.startMs, topic, results, cluster, failure)
+      if (isMetered) this.#recordDuration(seconds, topic, results, cluster, failure)
     }
   }
 
@@ -209,7 +210,7 @@ class Instrumentation {
   }
 
   #recordDuration(
-    startMs: number,
+    seconds: number,
     topic: string,
     results: MessageResult[],
     cluster: ClusterSnapshot,
@@ -218,12 +219,7 @@ class Instrumentation {
     const leader = leaderOf(cluster, results[0])
     const onlyLeader = results.every((result) => leaderOf(cluster, result) === leader) ? leader : null
     const isWritten = results.length > 0 && results.every(({ outcome }) => outcome === 'written')
-    this.#metrics.recordDuration(
-      (performance.now() - startMs) / 1000,
-      topic,
-      onlyLeader,
-      isWritten ? undefined : failure,
-    )
+    this.#metrics.recordDuration(seconds, topic, onlyLeader, isWritten ? undefined : failure)
   }
 }
 
