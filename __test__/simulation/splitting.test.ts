@@ -142,3 +142,33 @@ test('a size that the broker has refused is not offered again by the next large 
   await wireBytesOfCall()
   t.is(sent().at(-1).recordCount, 300)
 })
+
+test('the rest of a batch with bad records keep their sequences while an unanswered batch follows', async (t) => {
+  const { world, cluster, producer, run, watch, send, sent, stored } = await simulate(t)
+  await run(send('first'))
+  let requestCount = 0
+  cluster.intercept('Produce', (exchange) => (requestCount++ === 0 ? exchange.delay(50) : exchange.reset()), {
+    times: 2,
+  })
+  const farAhead = Date.UTC(2100, 0)
+  const calls = ['a', 'bad', 'b', 'worse', 'c'].map((value) =>
+    watch(
+      producer.send({ topic: 'orders', messages: [{ value, timestamp: value.length > 1 ? farAhead : undefined }] }),
+    ),
+  )
+  await world.advance(MOMENT_MS)
+  const later = send('later')
+  await run(producer.flush())
+
+  const owners = new Map()
+  for (const batch of sent()) {
+    valuesIn(batch).forEach((value, index) => {
+      const sequence = `${batch.producerEpoch}:${batch.baseSequence + index}`
+      t.is(owners.get(sequence) ?? value, value, sequence)
+      owners.set(sequence, value)
+    })
+  }
+  t.deepEqual(stored().slice(0, 4), ['first', 'a', 'b', 'c'])
+  t.is(calls.map(({ state }) => state).join(), 'resolved,rejected,resolved,rejected,resolved')
+  t.not(later.state, 'pending')
+})

@@ -164,14 +164,26 @@ export class RecordAccumulator {
   splitInHalf(batch: ProducerBatch): void {
     const entries = batch.entries.length > 1 ? batch.entries : halve(batch)
     const middle = entries.length >> 1
-    this.#split(batch, entries.slice(0, middle), entries.slice(middle))
+    this.#split(batch, [entries.slice(0, middle), entries.slice(middle)])
   }
 
-  /** For a batch that is certainly not in the log: fails some of its calls, and leaves the others in one batch. */
+  /**
+   * For a batch that is certainly not in the log, with none in flight behind it: fails some of its calls, and leaves the
+   * others in one batch. If a later batch may be written, they go again under this stamp, in which no record may take
+   * another's sequence. Then only the first of the calls is cut out, and the broker will name the others again.
+   */
   failEntries(batch: ProducerBatch, failed: ReadonlySet<BatchEntry>, failure: Failure): void {
-    const kept = batch.entries.filter((entry) => !failed.has(entry))
-    const doomed = kept.length === 0 ? batch : this.#split(batch, kept, [...failed])?.[1]
-    if (doomed !== undefined) this.fail(doomed, failure)
+    const { entries } = batch
+    let keepsStamp = false
+    for (let later = batch.next; later?.stamp; later = later.next)
+      keepsStamp ||= later.mayBeWritten || later.ack !== null
+    const at = entries.findIndex((entry) => failed.has(entry))
+    const groups = keepsStamp
+      ? [entries.slice(0, at), [entries[at]], entries.slice(at + 1)]
+      : [entries.filter((entry) => !failed.has(entry)), [...failed]]
+    const filled = groups.filter((group) => group.length > 0)
+    if (filled.length > 1) this.#split(batch, filled)
+    this.fail(entries[at].batch as ProducerBatch, failure)
   }
 
   /** Lets go of the batch that this part was split from, and returns all of its parts. */
@@ -194,21 +206,23 @@ export class RecordAccumulator {
   }
 
   /**
-   * The two parts keep the batch's place and its range of sequences. A stamped batch that may be in the log is kept
-   * aside, until `resolveSplit` or `rejoin`. Returns null if the store failed.
+   * The parts keep the batch's place and its range of sequences. A stamped batch that may be in the log is kept
+   * aside, until `resolveSplit` or `rejoin`.
    */
-  #split(batch: ProducerBatch, first: BatchEntry[], second: BatchEntry[]): ProducerBatch[] | null {
-    const parts = this.#insertParts(batch, [first, second])
-    if (parts === null) return null
+  #split(batch: ProducerBatch, groups: BatchEntry[][]): void {
+    const parts = this.#insertParts(batch, groups)
+    if (parts === null) return
     const { stamp } = batch
     const whole = stamp !== null && batch.mayBeWritten ? (batch.whole ?? batch) : null
     if (stamp !== null) {
-      parts[0].inheritStamp(stamp, 0, whole)
-      parts[1].inheritStamp(stamp, parts[0].recordCount, whole)
+      let offset = 0
+      for (const part of parts) {
+        part.inheritStamp(stamp, offset, whole)
+        offset += part.recordCount
+      }
     }
     if (whole === batch) batch.queue.remove(batch)
     else this.#remove(batch)
-    return parts
   }
 
   #addTopic(topic: string): TopicInfo | null {

@@ -129,6 +129,8 @@ export class BatchCompleter {
     const hasBadCall = action === 'bad-record' && batch.entries.length > 1 && !source.isAllOrNothing
     if (action === 'bad-record' && !source.isAllOrNothing && !batch.mayBeWritten) {
       const named = entriesNamedIn(batch, result)
+      // What becomes of the batches in flight decides how this one may be cut. It stays queued, and goes again alone.
+      if (named.size > 0 && batch.queue.inFlight > 0) return
       if (named.size > 0) return accumulator.failEntries(batch, named, failureOf(batch, result, false))
     }
     if (batch.split !== 'rejoined' && (hasBadCall || (action === 'shrink' && batch.recordCount > 1))) {
