@@ -339,3 +339,14 @@ test('a batch that may be written is not stamped anew because the one before it 
   await run(a)
   t.deepEqual(stored().toSorted(), ['a', 'b', 'first'])
 })
+
+test("a plain producer whose id has another's open transaction takes a new id, and later sends are written", async (t) => {
+  const INVALID_TXN_STATE = 48
+  const { cluster, run, send, sent, failure, stored } = await simulate(t)
+  await run(send('a'))
+  cluster.intercept('Produce', (exchange) => exchange.fail(INVALID_TXN_STATE))
+  t.like(await failure(send('b')), { code: INVALID_TXN_STATE, outcome: 'not-written' })
+  await run(send('c'))
+  t.deepEqual(stored(), ['a', 'c'])
+  t.not(sent().at(-1).producerId, sent()[0].producerId)
+})

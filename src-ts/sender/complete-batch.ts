@@ -140,8 +140,9 @@ export class BatchCompleter {
     }
 
     const failure = failureOf(batch, result)
-    // Only another producer with the same id can have raised a plain producer's epoch.
-    if (errorCode === ErrorCode.INVALID_PRODUCER_EPOCH && batch.stamp !== null) source.stateLost?.(batch.stamp.id)
+    // Only another producer with the same id can have raised a plain producer's epoch, or opened a transaction under it.
+    const isIdShared = errorCode === ErrorCode.INVALID_PRODUCER_EPOCH || errorCode === ErrorCode.INVALID_TXN_STATE
+    if (isIdShared && batch.stamp !== null) source.stateLost?.(batch.stamp.id)
     accumulator.fail(batch, failure)
     if (action === 'producer-refused' && isSequenced) source.producerRefused(errorCode, failure)
     if (errorCode === ErrorCode.TOPIC_AUTHORIZATION_FAILED) source.writeDenied?.()
