@@ -86,6 +86,7 @@ const NO_ENTRIES: BatchEntry[] = []
  */
 export type Phase = 'open' | 'closed' | 'sealing' | 'sealed' | 'in-flight' | 'acknowledged' | 'done'
 
+/** Not a table, since a look-up by a changing name is slow with the CPU's caches cold (benchmark `service`). */
 function mayMove(from: Phase, to: Phase): boolean {
   switch (from) {
     case 'open':

@@ -13,7 +13,7 @@ export const FIRST_VERSION_WITH_TOPIC_IDS = 13
 const FIRST_VERSION_WITH_LOG_START = 5
 const FIRST_VERSION_WITH_RECORD_ERRORS = 8
 
-export interface TopicData {
+interface TopicData {
   readonly name: string
   readonly topicId: string
   readonly partitionData: readonly { readonly index: number; readonly records: Buffer }[]
@@ -81,8 +81,7 @@ function responseCodec(layout: Layout): Pick<Codec<never, ProduceResponse>, 'rea
 
   function readCount(reader: Reader): number {
     const count = length.read(reader)
-    if (count < 0 || count > reader.remaining)
-      throw reader.malformed(`a length of ${count} is given and ${reader.remaining} bytes remain`)
+    reader.checkLength(count)
     reader.expectEntries(count)
     return count
   }

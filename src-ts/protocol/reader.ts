@@ -86,6 +86,12 @@ export class Reader {
     return this.#buffer.subarray(this.skip(sizeBytes), this.#offset)
   }
 
+  /** Throws unless a length or a count that the message gives could fit in what remains of it. */
+  checkLength(length: number): void {
+    if (length < 0 || length > this.remaining)
+      throw this.malformed(`a length of ${length} is given and ${this.remaining} bytes remain`)
+  }
+
   /** Called before an array of so many entries is read. */
   expectEntries(count: number): void {
     if (count > this.#entriesLeft)

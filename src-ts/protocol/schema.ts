@@ -141,9 +141,7 @@ function prefixed<In, Out>(
     read(reader) {
       const length = prefix.read(reader)
       if (length === -1 && nullable) return null as Out
-      if (length < 0 || length > reader.remaining) {
-        throw reader.malformed(`a length of ${length} is given and ${reader.remaining} bytes remain`)
-      }
+      reader.checkLength(length)
       return read(reader, length)
     },
   }

@@ -258,7 +258,7 @@ function ackOf(batch: ProducerBatch, result: PartitionResult): Ack {
   return {
     baseOffset,
     logAppendTime: logAppendTimeMs === -1 || isOwnDuplicate(batch, result) ? '-1' : `${logAppendTimeMs}`,
-    logStartOffset: logStartOffset === 0 ? '0' : `${logStartOffset}`,
+    logStartOffset: `${logStartOffset}`,
   }
 }
 
