@@ -48,6 +48,15 @@ test('a second disconnect() reports a write() that came after the first', async 
   t.like(await failure(producer.disconnect()), { reason: 'write-failed', failedCount: 1 })
 })
 
+test('a flush() reports a write() that was refused just before connect() began again', async (t) => {
+  const { producer, run, failure } = await simulate(t)
+  await run(producer.disconnect())
+  producer.write({ topic: 'orders', value: 'early' })
+  const connected = producer.connect()
+  t.like(await failure(producer.flush()), { reason: 'write-failed', failedCount: 1 })
+  await run(connected)
+})
+
 test('a disconnect() that gives up logs how many records were not written, and how many are unknown', async (t) => {
   const { world, cluster, producer, run, send, logs } = await simulate(t, { maxInFlightRequests: 1 })
   await run(send('first'))

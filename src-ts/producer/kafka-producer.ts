@@ -10,6 +10,8 @@ export class KafkaProducer {
   readonly telemetry: Telemetry
   readonly #options: SessionOptions
   #session: Session | null = null
+  /** Resolves when the session before this one has told its callers. A closed session still refuses calls, a turn later. */
+  #earlierCalls: Promise<void> | null = null
   #connected: Promise<void> = Promise.resolve()
   #hasProducerId: Promise<void> | null = null
   /** Settles when every `disconnect` so far has ended. Null while none is under way. */
@@ -44,7 +46,10 @@ export class KafkaProducer {
       // Another `disconnect` came after this call.
       if (this.#disconnecting !== null) throw disconnectedError()
     }
-    if (this.#session?.state === 'closed') this.#session = null
+    if (this.#session?.state === 'closed') {
+      this.#earlierCalls = this.flush()
+      this.#session = null
+    }
     const { session } = this
     if (isBackground && (session.state === 'new' || session.state === 'connecting')) {
       const { checkClient } = require('../network/preflight.js') as typeof import('../network/preflight.js')
@@ -74,6 +79,11 @@ export class KafkaProducer {
     }
   }
 
+  /** Resolves when every call made so far has settled, and its caller has heard. */
+  async flush(): Promise<void> {
+    await Promise.all([this.#earlierCalls, this.#session?.flush()])
+  }
+
   async disconnect(given: unknown): Promise<void> {
     const timeoutMs = new Options(given, this.#options.logger).durationMs('timeoutMs', 0)
     const closed = this.#close(timeoutMs)
@@ -94,10 +104,9 @@ export class KafkaProducer {
   async #close(timeoutMs: number | undefined): Promise<void> {
     const { client, runtime, interceptors } = this.#options
     const startedAtMs = runtime.monotonicMs()
-    const session = this.#session
-    await session?.close(timeoutMs ?? null)
+    await this.#session?.close(timeoutMs ?? null)
     // A session that had closed before may have refused a write() since, which this disconnect() is to report.
-    await session?.flush()
+    await this.flush()
     const leftMs = timeoutMs === undefined ? client.requestTimeoutMs : startedAtMs + timeoutMs - runtime.monotonicMs()
     await interceptors?.close(runtime, leftMs)
     this.telemetry.emit(PRODUCER_EVENTS.DISCONNECT)

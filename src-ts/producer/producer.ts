@@ -69,7 +69,7 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
     const startedAtMs = runtime.monotonicMs()
     await new Promise<void>((resolve, reject) => {
       const stopListening = signal && onAbort(signal, () => reject(aborted()))
-      void core.session.flush().then(resolve).finally(stopListening)
+      void core.flush().then(resolve).finally(stopListening)
     })
     telemetry.waited('flush', runtime.monotonicMs() - startedAtMs)
     writeFailures.throwIfAny()

@@ -241,7 +241,8 @@ export class Faults {
       'metadata fails': (exchange) => exchange.is('Metadata') && exchange.fail(UNKNOWN_SERVER_ERROR),
       [ID_FORGOTTEN]: (exchange) => {
         const plain = exchange.batches.find(({ producerId, transactional }) => producerId >= 0n && !transactional)
-        if (!plain) return
+        // The whole request fails, and no broker says this of a batch without a producer id.
+        if (!plain || exchange.batches.some(({ producerId }) => producerId < 0n)) return
         this.forgottenIds.add(plain.producerId)
         exchange.fail(INVALID_PRODUCER_ID_MAPPING)
       },

@@ -3,8 +3,8 @@ import test from 'ava'
 import { CHOSEN_CORE } from '../../support/cores.js'
 import { simulate } from './simulate.js'
 
-/** Cases that few seeds reach: a call that overshoots tiny limits, a vague abort, and a wipe inside a transaction. */
-const RARE_SEEDS = [4276, 8739, 17798, 7473, 16326]
+/** Cases that few seeds reach: a call that overshoots tiny limits, a vague abort, and wipes inside a transaction. */
+const RARE_SEEDS = [4276, 8739, 17798, 7473, 16326, 28806]
 const SEEDS = [...Array.from({ length: 400 }, (_, index) => index + 1), ...RARE_SEEDS]
 /** A run that never got this far would be clean for no good reason. */
 const MUST_HAPPEN = [

@@ -37,6 +37,7 @@ export class WireWatch {
       )
       if (!exchange.response && (!connection.open || isReplaced)) this.late.push({ api, atMs: world.nowMs })
       apply()
+      if (exchange.is('InitProducerId') && exchange.request.producerId < 0n) this.granted(exchange)
       const results = exchange.is('Produce')
         ? exchange.response?.responses?.flatMap((one) => one.partitionResponses)
         : []
@@ -44,6 +45,14 @@ export class WireWatch {
       if (api !== 'ApiVersions') ledger.trace(() => `${name}   answer ${brief(exchange.response)}`)
       return exchange
     }
+  }
+
+  /** A new session cannot know that a wiped coordinator has refused an earlier session's batches under the same id. */
+  private granted({ request, response }: Exchange<'InitProducerId'>): void {
+    if (request.transactionalId === null || !response) return
+    const { index } = this.scene.incarnations.current
+    const ofGrant = new RegExp(`^${index} \\S+ true \\S+ id ${response.producerId} epoch ${response.producerEpoch}$`)
+    for (const scope of this.owners.keys()) if (ofGrant.test(scope)) this.owners.delete(scope)
   }
 
   /** Returns a description of the batch. */
