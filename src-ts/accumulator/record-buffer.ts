@@ -27,6 +27,11 @@ const NULL_LENGTH = -1
 const NOT_DATA = -2
 const { hasOwnProperty } = Object.prototype
 
+/** Few bytes are kept as Latin-1 text: a Buffer of their own would take more heap than they do. */
+export type PackedRecords = Buffer | string
+/** The scratch through which such text passes. */
+const SMALL_PACK = Buffer.alloc(1024)
+
 /** A record as it will be stored. */
 export interface StoredFields {
   key: Buffer | null
@@ -157,22 +162,27 @@ export class RecordBuffer {
     this.count = this.sizeBytes = this.#keptCount = this.#keptBytes = 0
   }
 
-  /** How many bytes `pack` writes for these records. */
+  /** How many bytes `pack` copies for these records. */
   packedBytes(from: number, count: number): number {
     const end = from + count === this.count ? this.sizeBytes : this.startOf(from + count)
     return count * DESCRIPTOR_BYTES + end - this.startOf(from)
   }
 
-  /** Copies these records, descriptors first, to `target`, for a call that has to wait. */
-  pack(from: number, count: number, target: Buffer, at: number): void {
+  /** A copy of these records, descriptors first, for a call that has to wait. */
+  pack(from: number, count: number): PackedRecords {
+    const sizeBytes = this.packedBytes(from, count)
+    const isSmall = sizeBytes <= SMALL_PACK.length
+    const target = isSmall ? SMALL_PACK : Buffer.allocUnsafeSlow(sizeBytes)
     const describedBytes = count * DESCRIPTOR_BYTES
     const start = this.startOf(from)
-    target.set(new Uint8Array(this.descriptors.buffer, from * DESCRIPTOR_BYTES, describedBytes), at)
-    this.bytes.copy(target, at + describedBytes, start, start + this.packedBytes(from, count) - describedBytes)
+    target.set(new Uint8Array(this.descriptors.buffer, from * DESCRIPTOR_BYTES, describedBytes))
+    this.bytes.copy(target, describedBytes, start, start + sizeBytes - describedBytes)
+    return isSmall ? target.toString('latin1', 0, sizeBytes) : target
   }
 
-  /** Adds the `count` records that `pack` wrote. */
-  unpack(packed: Buffer, count: number): void {
+  /** Adds the `count` records that `pack` copied. */
+  unpack(records: PackedRecords, count: number): void {
+    const packed = typeof records === 'string' ? SMALL_PACK.subarray(0, SMALL_PACK.write(records, 'latin1')) : records
     const describedBytes = count * DESCRIPTOR_BYTES
     const from = this.count
     this.#reserve(packed.length - describedBytes)

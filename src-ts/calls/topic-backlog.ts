@@ -1,13 +1,12 @@
 /** The calls that wait on one topic, in the order in which they were made, and the topic's metadata as they need it. */
-import type { ProducerMemory } from '../accumulator/producer-memory.js'
 import { LinkedList, type Linked } from '../common/linked-list.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { TrackedTopic } from '../metadata/tracked-topic.js'
-import { PackedRecords } from './packed-records.js'
 
 export class TopicBacklog<Part extends Linked<Part>> extends LinkedList<Part> {
   readonly topic: TrackedTopic
-  readonly records: PackedRecords
+  /** The size of the records that wait here. */
+  sizeBytes = 0
   /**
    * The calls that name a partition which the topic lacks, each with how many lookups had begun when that was found.
    * Such a call may have left the list, so that later calls can pass it.
@@ -25,10 +24,9 @@ export class TopicBacklog<Part extends Linked<Part>> extends LinkedList<Part> {
   readonly #onLookup: () => void
   #stopListening: (() => void) | null = null
 
-  constructor(topic: TrackedTopic, metadata: ProducerMetadata, memory: ProducerMemory, onLookup: () => void) {
+  constructor(topic: TrackedTopic, metadata: ProducerMetadata, onLookup: () => void) {
     super()
     this.topic = topic
-    this.records = new PackedRecords(memory)
     this.#metadata = metadata
     this.#onLookup = onLookup
     topic.holders++

@@ -1,13 +1,12 @@
 /** One call in `WaitingSends`: what is kept of it, when it may be appended, and the error for a wait that goes wrong. */
 import type { AsyncResource } from 'node:async_hooks'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
-import type { RecordBuffer } from '../accumulator/record-buffer.js'
+import type { PackedRecords, RecordBuffer } from '../accumulator/record-buffer.js'
 import { exhaustion, holdup, type Failure, type Holdup } from '../common/failure.js'
 import type { SendOptions } from '../common/settings.js'
 import { CHECK_TOPIC } from '../metadata/topic-failure.js'
 import type { TopicMessages } from './arguments.js'
 import type { CapturedMessages } from './capture.js'
-import type { PackedPlace } from './packed-records.js'
 import type { PendingSend } from './pending-send.js'
 import type { LateRecords } from './record-writer.js'
 import type { TopicSpan } from './results.js'
@@ -30,7 +29,7 @@ export interface Destination {
 }
 
 /** A call's records for one topic, in that topic's backlog. */
-export class WaitingTopic implements TopicSpan, PackedPlace {
+export class WaitingTopic implements TopicSpan {
   readonly call: WaitingCall
   readonly backlog: Backlog
   readonly start: number
@@ -39,9 +38,8 @@ export class WaitingTopic implements TopicSpan, PackedPlace {
   readonly failedLookups: number
   /** The messages, if a custom partitioner has yet to see them. */
   captured: CapturedMessages | null
-  chunk: PackedPlace['chunk'] = null
-  offset = 0
-  sizeBytes = 0
+  /** Empty until the call's serializers have answered, and again once the records have left the backlog. */
+  packed: PackedRecords = ''
   previous: WaitingTopic | null = null
   next: WaitingTopic | null = null
 
@@ -56,6 +54,11 @@ export class WaitingTopic implements TopicSpan, PackedPlace {
 
   get topic(): string {
     return this.backlog.topic.name
+  }
+
+  setPacked(packed: PackedRecords): void {
+    this.backlog.sizeBytes += packed.length - this.packed.length
+    this.packed = packed
   }
 
   /**
@@ -89,8 +92,8 @@ export class WaitingCall {
   isOverdue = false
   /** True if the call was let past the memory limits before its partitions were known. Each must then prove to be healthy. */
   isInHeadroom = false
-  /** What the call holds for as long as it waits, beside its packed records. */
-  heapBytes = 0
+  /** What the call holds for as long as it waits. */
+  heldBytes = 0
 
   constructor(
     send: PendingSend,

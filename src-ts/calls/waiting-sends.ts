@@ -145,13 +145,12 @@ export class WaitingSends {
       const { backlog } = waiting
       backlog.remove(waiting)
       backlog.lackingPartition.delete(waiting)
-      backlog.records.remove(waiting)
+      waiting.setPacked('')
       waiting.captured = null
       this.#changed.add(backlog)
       readyAtMs = Math.max(readyAtMs, backlog.readyAtMs ?? scheduler.nowMs())
     }
-    // `records.remove` has cleared the chunk of each topic that left.
-    call.topics = topics.length === call.topics.length ? [] : call.topics.filter(({ chunk }) => chunk !== null)
+    call.topics = topics.length === call.topics.length ? [] : call.topics.filter(({ packed }) => packed !== '')
     this.#endSerializing(call)
     this.#recountBytes(call)
     // With fewer topics, the call may now be able to let others pass.
@@ -198,9 +197,9 @@ export class WaitingSends {
   #backlogOf(name: string, nowMs: number, wallMs: number): Backlog {
     const known = this.#backlogs.get(name)
     if (known !== undefined) return known
-    const { metadata, memory } = this.#options
+    const { metadata } = this.#options
     const topic = metadata.track(name, nowMs)
-    const backlog: Backlog = new TopicBacklog(topic, metadata, memory, () => {
+    const backlog: Backlog = new TopicBacklog(topic, metadata, () => {
       backlog.hasNewLookup = true
       this.#stopRefreshing(backlog)
     })
@@ -227,20 +226,20 @@ export class WaitingSends {
   }
 
   #pack({ topics }: WaitingCall, { records, from }: Staged): void {
-    for (const waiting of topics) waiting.backlog.records.add(waiting, records, from + waiting.start)
+    for (const waiting of topics) waiting.setPacked(records.pack(from + waiting.start, waiting.count))
   }
 
-  /** Updates the memory that is counted for the call. `PackedRecords` counts the records' bytes separately. */
+  /** Updates the memory that is counted for the call. */
   #recountBytes(call: WaitingCall): void {
     let bytes = call.late?.heldBytes ?? 0
-    for (const { captured, count, sizeBytes } of call.topics) {
+    for (const { captured, count, packed } of call.topics) {
       // A large record will get a block of its own, rounded up in size. Count that excess now, while the call can be refused.
-      if (sizeBytes > TOPIC_HEAP_BYTES) bytes += blockBytesFor(sizeBytes) - sizeBytes
+      bytes += packed.length > TOPIC_HEAP_BYTES ? blockBytesFor(packed.length) : packed.length
       // A partitioner's messages are held twice more: as the caller's objects, and as copies.
-      bytes += TOPIC_HEAP_BYTES + (captured === null ? 0 : 2 * sizeBytes + count * CAPTURED_MESSAGE_HEAP_BYTES)
+      bytes += TOPIC_HEAP_BYTES + (captured === null ? 0 : 2 * packed.length + count * CAPTURED_MESSAGE_HEAP_BYTES)
     }
-    call.send.addHeldBytes(bytes - call.heapBytes)
-    call.heapBytes = bytes
+    call.send.addHeldBytes(bytes - call.heldBytes)
+    call.heldBytes = bytes
   }
 
   /** Past the two limits, a call is kept only for topics that are not known to be stuck and have little waiting. */
@@ -249,9 +248,9 @@ export class WaitingSends {
     this.#recountBytes(call)
     call.isInHeadroom = !hadRoom && !memory.fits(0)
     if (!call.isInHeadroom) return
-    const holdsLittle = ({ backlog }: WaitingTopic): boolean =>
+    const holdsLittle = ({ backlog, packed }: WaitingTopic): boolean =>
       !backlog.isTroubled &&
-      backlog.records.heldBytes + backlog.length * call.send.heldBytes <= memory.headroomShareBytes
+      backlog.sizeBytes + backlog.length * (call.send.heldBytes - packed.length) <= memory.headroomShareBytes
     if (!call.topics.every(holdsLittle)) this.#fail(call, refuseForMemory())
   }
 
@@ -394,8 +393,8 @@ export class WaitingSends {
     const from = records.count
     try {
       const messages = topics.map((waiting): TopicMessages => {
-        const { topic, start, count, captured, backlog } = waiting
-        backlog.records.copyTo(records, waiting)
+        const { topic, start, count, captured, packed } = waiting
+        records.unpack(packed, count)
         return {
           topic,
           start,
