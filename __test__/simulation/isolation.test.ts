@@ -352,6 +352,20 @@ test('a writer to a healthy topic goes on beside a full buffer, though the broke
   await resolvesPromptly(watch(producer.waitForRoom()))
 })
 
+test("what hooks keep for a stuck partition's calls counts against its share of the headroom", async (t) => {
+  const options = { interceptors: [{ onAcknowledgement() {} }], bufferMemory: 10_000, maxWaitingBytes: 0 }
+  const { world, cluster, producer } = await warmedUp(t, options)
+  cluster.intercept('Produce', (exchange) => exchange.drop(), ALWAYS)
+  // Each call keeps over 4 KB for these headers, and puts a twentieth of that into its batch.
+  const headers = Object.fromEntries(numbered(40).map((name) => [name, '']))
+  let keptCount = 100
+  for (const value of numbered(100))
+    producer.send({ topic: 'audit', messages: [{ value, headers }] }).catch(() => keptCount--)
+  await world.advance(MOMENT_MS)
+  // Two calls fill the buffer, and a partition may hold a quarter of the 48 KiB of headroom.
+  t.true(keptCount >= 2 && keptCount <= 3, `${keptCount} calls were kept`)
+})
+
 test('a tiny buffer that a stuck partition has filled takes a send with hooks for another', async (t) => {
   const hooks = { interceptors: [{ onAcknowledgement() {} }], valueSerializer: async (value) => value }
   for (let sizeBytes = 100; sizeBytes <= 1000; sizeBytes += 50) {

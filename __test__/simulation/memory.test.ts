@@ -263,6 +263,15 @@ test('a failed piece of a large call fails its later pieces, and the error says 
   )
 })
 
+test('a failed piece leaves no hole on a broker that has forgotten the producer, and takes any sequence', async (t) => {
+  const { cluster, run, send, failure, stored } = await simulate(t, { maxRequestSize: 10_000 })
+  await run(send('first'))
+  cluster.forgetProducers()
+  cluster.intercept('Produce', (exchange) => exchange.fail(44))
+  t.like(await failure(send(numbered(50).map((name) => padded(name, 1000)))), { outcome: 'not-written' })
+  t.deepEqual(stored(), ['first'])
+})
+
 test('a record larger than bufferMemory fails at once, with nothing of its call sent', async (t) => {
   const { world, run, send, failure, stored } = await simulate(t, { bufferMemory: 10_000 })
   await run(send('first'))

@@ -99,7 +99,7 @@ export class Appender {
     const hadRoom = memory.noteCall(call.heldBytes)
     this.#isAboveBuffer = !hadRoom && memory.isBufferFull
     // A call that has waited was admitted then, and only moves what it holds.
-    if (!hadRoom && waitedSinceMs === null && !this.#isAdmitted(options)) return false
+    if (!hadRoom && waitedSinceMs === null && !this.#isAdmitted(call, options)) return false
 
     let entry: BatchEntry | null = null
     for (let i = 0; i < this.#queueCount; i++) {
@@ -126,7 +126,7 @@ export class Appender {
   }
 
   /** Whether a call is taken although `write()` would say false. Past the two limits, each of its partitions must be healthy and hold little. */
-  #isAdmitted(options: SendOptions): boolean {
+  #isAdmitted(call: Call, options: SendOptions): boolean {
     const { memory } = this.#options
     let neededBytes = 0
     for (let i = 0; i < this.#queueCount; i++) {
@@ -138,7 +138,9 @@ export class Appender {
     }
     if (memory.fits(neededBytes)) return true
     const mayHoldBytes = memory.headroomShareBytes - neededBytes
-    return this.#queues.slice(0, this.#queueCount).every((queue) => queue.isHealthyWithin(mayHoldBytes))
+    // A batch does not know what its calls hold for their hooks. They are taken to hold as much as this call does.
+    const callBytes = call.heldBytes / this.#queueCount
+    return this.#queues.slice(0, this.#queueCount).every((queue) => queue.isHealthyWithin(mayHoldBytes, callBytes))
   }
 
   /** Counts each record into its partition's last batch, and marks the record in the slab with that batch's handle. */

@@ -3,7 +3,7 @@
  * of duplicates and in order: which batch may go next, with what stamp, and how sequences recover after a failure.
  */
 import type { PartitionQueue } from '../accumulator/partition-queue.js'
-import { Uncertainty, type ProducerBatch, type Stamp } from '../accumulator/producer-batch.js'
+import { nextEntryOfPartition, Uncertainty, type ProducerBatch, type Stamp } from '../accumulator/producer-batch.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import { finalFailure } from '../common/failure.js'
 import { MAX_SEQUENCED_IN_FLIGHT } from '../common/settings.js'
@@ -151,12 +151,16 @@ export class Sequences {
   }
 }
 
-/** A batch may follow others without waiting only if all of those are sequenced, in flight and not being retried. */
+/**
+ * A batch may follow others without waiting only if all of those are sequenced, in flight and not being retried. The
+ * rest of a call that was cut across batches always waits, so that it is not written if the first piece fails.
+ */
 function behindThoseInFlight({ first, inFlight }: PartitionQueue): ProducerBatch | null {
   if (inFlight >= MAX_SEQUENCED_IN_FLIGHT) return null
   let batch = first
   for (let i = 0; i < inFlight; i++, batch = batch.next) {
     if (batch === null || !batch.isInFlight || batch.stamp === null) return null
+    if (nextEntryOfPartition(batch.entries[batch.entries.length - 1]) !== null) return null
   }
   return batch
 }
