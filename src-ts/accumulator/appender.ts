@@ -31,7 +31,7 @@ export interface Call {
   /** What the call holds already, outside any batch. */
   readonly heldBytes: number
   /** A new, empty entry, after all that the call has. */
-  addLastEntry(last: BatchEntry | null): BatchEntry
+  appendEntry(last: BatchEntry | null): BatchEntry
 }
 
 export interface AppenderOptions {
@@ -92,19 +92,19 @@ export class Appender {
 
   /**
    * Appends the noted records, which are the slab's from `from` on. Returns false, having done nothing, if memory is
-   * too full. If it throws, the records that did reach a batch are in the call's entries.
+   * too full. If it throws, the records that did reach a batch are in the call's entries. `waitedSinceMs` is given for
+   * a call that was admitted when it began to wait: that call only moves what it holds, and is never refused.
    */
   append(call: Call, options: SendOptions, records: RecordBuffer, from: number, waitedSinceMs: number | null): boolean {
     const { memory } = this.#options
-    const hadRoom = memory.noteCall(call.heldBytes)
+    const hadRoom = memory.checkRoomBeforeCall(call.heldBytes)
     this.#isAboveBuffer = !hadRoom && memory.isBufferFull
-    // A call that has waited was admitted then, and only moves what it holds.
     if (!hadRoom && waitedSinceMs === null && !this.#isAdmitted(call, options)) return false
 
     let entry: BatchEntry | null = null
     for (let i = 0; i < this.#queueCount; i++) {
       const batch = this.#batchFor(this.#queues[i], options, waitedSinceMs)
-      batch.addEntry((entry = call.addLastEntry(entry)))
+      batch.addEntry((entry = call.appendEntry(entry)))
     }
     this.#fill(records, from, waitedSinceMs)
     if (this.#needsOwnBatches) for (let i = 0; i < this.#queueCount; i++) this.#queues[i].last?.close()
@@ -139,8 +139,8 @@ export class Appender {
     if (memory.fits(neededBytes)) return true
     const mayHoldBytes = memory.headroomShareBytes - neededBytes
     // A batch does not know what its calls hold for their hooks. They are taken to hold as much as this call does.
-    const callBytes = call.heldBytes / this.#queueCount
-    return this.#queues.slice(0, this.#queueCount).every((queue) => queue.isHealthyWithin(mayHoldBytes, callBytes))
+    const hookBytes = call.heldBytes / this.#queueCount
+    return this.#queues.slice(0, this.#queueCount).every((queue) => queue.isHealthyWithin(mayHoldBytes, hookBytes))
   }
 
   /** Counts each record into its partition's last batch, and marks the record in the slab with that batch's handle. */
@@ -157,7 +157,7 @@ export class Appender {
         let entry = batch.entries[batch.entries.length - 1]
         if (batch.sizeBytes + bodyBytes > maxBytes && entry.count > 0) {
           batch = this.#open(queue, batch.options, queue.callBytes, waitedSinceMs)
-          batch.addEntry((entry = entry.addNextEntry()))
+          batch.addEntry((entry = entry.insertEntryAfter()))
         }
         batch.addRecord(bodyBytes, records.timestampOf(record))
         entry.count++

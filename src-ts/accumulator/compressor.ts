@@ -65,7 +65,7 @@ export class Compressor {
   /** Returns whether the batch is sealed now. If not, its queue is marked as changed when it is worth asking again. */
   seal(batch: ProducerBatch): boolean {
     if (batch.phase === 'sealed') return true
-    if (this.isCompressing(batch) || !this.#isIntact(batch)) return false
+    if (this.isCompressing(batch) || !this.#prepareToSeal(batch)) return false
     const { blocks, accumulator, compressionLevel, userCodec } = this.#options
     const { compression } = batch.options
     try {
@@ -96,7 +96,7 @@ export class Compressor {
   }
 
   /** Moves the batch's records out of the slab. Returns false if withdrawn records must be removed before it is sealed. */
-  #isIntact(batch: ProducerBatch): boolean {
+  #prepareToSeal(batch: ProducerBatch): boolean {
     this.#options.slab.flushInto(batch)
     if (batch.withdrawals === null || batch.isFrozen) return true
     batch.queue.markChanged()
@@ -107,7 +107,7 @@ export class Compressor {
     for (const batch of this.#queued) {
       if (this.#jobs >= MAX_JOBS) return
       this.#queued.delete(batch)
-      if (!batch.isDone && this.#isIntact(batch)) void this.#sealOffThread(batch)
+      if (!batch.isDone && this.#prepareToSeal(batch)) void this.#sealOffThread(batch)
     }
   }
 

@@ -51,7 +51,7 @@ export interface BatchEntry {
   /** The same call's next entry. Where a partition's records take several batches, their entries follow each other. */
   readonly nextEntry: BatchEntry | null
   /** Links in a new, empty entry of the same call as `nextEntry`. */
-  addNextEntry(): BatchEntry
+  insertEntryAfter(): BatchEntry
   /** Called once. With a failure it must not run the user's code, since queues are being changed. */
   settle(failure: Failure | null): void
 }

@@ -46,7 +46,7 @@ export class ProducerMemory {
    * Returns whether there was room before this call, which holds `ownBytes` already. Such a call is never refused, whatever
    * its size, so this also moves the headroom past the last one: a huge call must not use it all up.
    */
-  noteCall(ownBytes: number): boolean {
+  checkRoomBeforeCall(ownBytes: number): boolean {
     const othersBytes = this.heldBytes - ownBytes
     const hadRoom = othersBytes < this.#roomBytes
     if (!hadRoom && this.#didLastCallFindRoom) this.#headroomFromBytes = Math.max(this.#limitBytes, othersBytes)

@@ -168,9 +168,9 @@ export class RecordAccumulator {
   }
 
   /**
-   * For a batch that is certainly not in the log, with none in flight behind it: fails some of its calls, and leaves the
-   * others in one batch. If a later batch may be written, they go again under this stamp, in which no record may take
-   * another's sequence. Then only the first of the calls is cut out, and the broker will name the others again.
+   * Fails some calls of a batch that is certainly not in the log, and has none in flight behind it. The other calls stay
+   * in one batch, which will get a new stamp. But if a later batch may be written, no stamp can change, and each record
+   * must keep its sequence. Then only the first bad call is cut out, and the broker will name the others again.
    */
   failEntries(batch: ProducerBatch, failed: ReadonlySet<BatchEntry>, failure: Failure): void {
     const { entries } = batch
@@ -309,7 +309,7 @@ function partsOf(whole: ProducerBatch): ProducerBatch[] {
 /** Makes two entries of the batch's only one. */
 function halve(batch: ProducerBatch): BatchEntry[] {
   const first = batch.entries[0]
-  const second = first.addNextEntry()
+  const second = first.insertEntryAfter()
   batch.addEntry(second)
   second.count = first.count >> 1
   first.count -= second.count

@@ -69,8 +69,8 @@ class FurtherEntry implements BatchEntry {
     return ENTRY_HEAP_BYTES
   }
 
-  addNextEntry(): BatchEntry {
-    return (this.nextEntry = this.#send.newEntry(this.nextEntry))
+  insertEntryAfter(): BatchEntry {
+    return (this.nextEntry = this.#send.createFurtherEntry(this.nextEntry))
   }
 
   settle(failure: Failure | null): void {
@@ -179,21 +179,21 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     for (let i = 0; i < count; i++) partitions[start + i] = records.targetOf(from + i)
   }
 
-  addLastEntry(last: BatchEntry | null): BatchEntry {
+  appendEntry(last: BatchEntry | null): BatchEntry {
     if (this.batch === null) {
       this.#openCount++
       return this
     }
     let entry = last ?? (this as BatchEntry)
     while (entry.nextEntry !== null) entry = entry.nextEntry
-    return entry.addNextEntry()
+    return entry.insertEntryAfter()
   }
 
-  addNextEntry(): BatchEntry {
-    return ((this.#extra ??= new Extra()).nextEntry = this.newEntry(this.nextEntry))
+  insertEntryAfter(): BatchEntry {
+    return ((this.#extra ??= new Extra()).nextEntry = this.createFurtherEntry(this.nextEntry))
   }
 
-  newEntry(nextEntry: BatchEntry | null): BatchEntry {
+  createFurtherEntry(nextEntry: BatchEntry | null): BatchEntry {
     if (this.isOpen) this.#openCount++
     return new FurtherEntry(this, nextEntry)
   }

@@ -258,7 +258,7 @@ export class SendPath implements Destination {
     } finally {
       slab.giveBack(records)
     }
-    waiting.afterAdding()
+    waiting.limitRefreshWaits()
   }
 
   /** Returns whether every topic has metadata that is fresh enough, and no earlier call that waits. */

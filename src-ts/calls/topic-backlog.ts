@@ -12,7 +12,7 @@ export class TopicBacklog<Part extends Linked<Part>> extends LinkedList<Part> {
    * Such a call may have left the list, so that later calls can pass it.
    */
   readonly lackingPartition = new Map<Part, number>()
-  /** Whether a lookup has ended since those calls were last looked at. */
+  /** Whether a lookup has ended since those calls were last tried. Until they are, no later call may go ahead of them. */
   hasNewLookup = false
   /** Whether a call has joined behind a call with other topics. If none has, every call here waits for the same thing. */
   hasUnrelatedCalls = false

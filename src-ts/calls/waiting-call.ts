@@ -70,7 +70,10 @@ export class WaitingTopic implements TopicSpan {
     return backlog.isReady && (!backlog.has(this) || (backlog.first === this && !backlog.hasNewLookup))
   }
 
-  /** True if later calls for this topic could be appended, were this call not ahead of them. */
+  /**
+   * True if later calls for this topic could be appended, were this call not ahead of them: they do not need the topics
+   * that this call waits for, or this call waits for a partition that it alone may have named.
+   */
   get isInTheWay(): boolean {
     const { length, hasUnrelatedCalls, lackingPartition } = this.backlog
     return length > 1 && (hasUnrelatedCalls || lackingPartition.has(this))
@@ -90,7 +93,7 @@ export class WaitingCall {
   late: LateRecords | null = null
   /** True once a call of several topics has waited `TOPICS_TOGETHER_MS`. Its ready topics may then go without the others. */
   isOverdue = false
-  /** True if the call was let past the memory limits before its partitions were known. Each must then prove to be healthy. */
+  /** True if the call was let past the memory limits before its partitions were known. It is refused later unless each of them is healthy. */
   isInHeadroom = false
   /** What the call holds for as long as it waits. */
   heldBytes = 0

@@ -61,11 +61,11 @@ export class WaitingSends {
   /** The backlogs in which something has changed, so that a call may be able to move. */
   readonly #changed = new Set<Backlog>()
   /** Calls of several topics that lead a changed backlog. Each is tried once for all of its topics, not once for each. */
-  readonly #spanning = new Set<WaitingCall>()
+  readonly #spanningToTry = new Set<WaitingCall>()
   /** The backlogs that wait for a refresh, oldest first. */
   readonly #refreshing = new Set<Backlog>()
   /** The calls of several topics that have waited less than `TOPICS_TOGETHER_MS`, oldest first. */
-  readonly #notOverdue = new Set<WaitingCall>()
+  readonly #awaitingAllTopics = new Set<WaitingCall>()
   #serializingCount = 0
   /** How many more calls may be failed in this turn of the event loop. */
   #failuresLeft = 0
@@ -111,7 +111,7 @@ export class WaitingSends {
       const failure = this.#backlogs.has(topic) ? null : unaskableFailure(topic)
       if (failure !== null) return send.fail(failure, topics)
     }
-    const hadRoom = memory.noteCall(send.heldBytes)
+    const hadRoom = memory.checkRoomBeforeCall(send.heldBytes)
     const needsMessages = hasCustomPartitioner && send.partitionOf(0) === undefined
     const captured = needsMessages ? topics.map(({ messages }) => new CapturedMessages(messages)) : null
     const context = needsMessages ? new AsyncResource('kafkawire.send') : null
@@ -129,7 +129,7 @@ export class WaitingSends {
   }
 
   /** Ends the wait for a refresh once `MAX_CALLS_AWAITING_REFRESH` is reached. Not in `add`, which runs while the slab is lent. */
-  afterAdding(): void {
+  limitRefreshWaits(): void {
     if (this.#refreshing.size === 0 || this.#calls.size < MAX_CALLS_AWAITING_REFRESH || this.#options.slab.isLent)
       return
     this.#endRefreshWaits(Infinity)
@@ -157,7 +157,7 @@ export class WaitingSends {
     for (const { backlog } of call.topics) this.#changed.add(backlog)
     if (call.topics.length > 0) return
     this.#calls.delete(call.send)
-    this.#notOverdue.delete(call)
+    this.#awaitingAllTopics.delete(call)
     if (readyAtMs > call.sinceMs) observer.waited('metadata-wait', readyAtMs - call.sinceMs)
   }
 
@@ -214,7 +214,7 @@ export class WaitingSends {
   #joinBacklogs(call: WaitingCall): void {
     const { topics } = call
     for (const waiting of topics) waiting.backlog.insert(waiting)
-    if (topics.length > 1) this.#notOverdue.add(call)
+    if (topics.length > 1) this.#awaitingAllTopics.add(call)
     // If a call just ahead also waits on a topic that this call does not use, this call could be held up needlessly.
     const ahead =
       topics.length === 1 ? [topics[0].previous?.call] : [...new Set(topics.map(({ previous }) => previous?.call))]
@@ -275,7 +275,7 @@ export class WaitingSends {
   #serialized(call: WaitingCall, late: LateRecords, isAdmitted: boolean): void {
     if (call.late === null) return
     const { memory, slab, scheduler } = this.#options
-    const hadRoom = isAdmitted || memory.noteCall(call.send.heldBytes)
+    const hadRoom = isAdmitted || memory.checkRoomBeforeCall(call.send.heldBytes)
     const records = slab.borrow()
     const from = records.count
     try {
@@ -310,20 +310,20 @@ export class WaitingSends {
 
   /** Returns when the next call is overdue. */
   #markOverdue(nowMs: number): number {
-    for (const call of this.#notOverdue) {
+    for (const call of this.#awaitingAllTopics) {
       if (call.sinceMs + TOPICS_TOGETHER_MS > nowMs) return call.sinceMs + TOPICS_TOGETHER_MS
       call.isOverdue = true
-      this.#notOverdue.delete(call)
+      this.#awaitingAllTopics.delete(call)
       for (const { backlog } of call.topics) this.#changed.add(backlog)
     }
     return Infinity
   }
 
   #advance(): void {
-    while (this.#changed.size + this.#spanning.size > 0 && this.#failuresLeft > 0) {
+    while (this.#changed.size + this.#spanningToTry.size > 0 && this.#failuresLeft > 0) {
       this.#advanceChanged()
-      for (const call of this.#spanning) {
-        this.#spanning.delete(call)
+      for (const call of this.#spanningToTry) {
+        this.#spanningToTry.delete(call)
         this.#appendIfReady(call)
         // A backlog that was ready does not listen for lookups, and may have lost its metadata since.
         for (const { backlog } of call.topics) backlog.updateLookup()
@@ -351,7 +351,7 @@ export class WaitingSends {
     // Calls that let others pass while they lacked a partition are older than any in the list.
     if (!this.#revisitLackingPartition(backlog, ({ call }) => this.#appendIfReady(call))) return
     for (let first = backlog.first; first !== null && this.#failuresLeft > 0; first = backlog.first) {
-      if (first.call.topics.length > 1) this.#spanning.add(first.call)
+      if (first.call.topics.length > 1) this.#spanningToTry.add(first.call)
       else this.#appendIfReady(first.call)
       if (backlog.first === first) break
     }

@@ -56,7 +56,8 @@ export class BatchCompleter {
       if (sequence.goesBack(stamp, result.baseOffset)) {
         sequences.source.stateLost?.(stamp.id)
         sequence.lastAckedOffset = -1
-        // An append time may mean that the broker took this batch for a duplicate of another producer's, even if it is our own timestamp.
+        // A reply to a duplicate carries an append time. On a wiped cluster the original may be another producer's batch,
+        // so a reply with an append time does not prove that these records are stored.
         if (result.logAppendTimeMs !== -1) return this.#failAsUnproven(batch)
       }
       sequence.prove(nodeId, batch.leaderEpoch, realMs)
@@ -248,7 +249,10 @@ export class BatchCompleter {
   }
 }
 
-/** Kafka answers a duplicate with the stored batch's largest timestamp, also on a topic that does not stamp on append. */
+/**
+ * Whether the reply's append time is only this batch's own largest timestamp, and must not be reported as the broker's.
+ * Kafka answers a duplicate with that, also on a topic that does not stamp on append.
+ */
 function isOwnDuplicate(batch: ProducerBatch, { logAppendTimeMs }: PartitionResult): boolean {
   return batch.mayBeWritten && BigInt(logAppendTimeMs) === batch.bytes?.readBigInt64BE(MAX_TIMESTAMP_OFFSET)
 }

@@ -60,7 +60,7 @@ export class Sequences {
       // On a wiped cluster an old stamp can pass for another producer's, and its batch for a duplicate.
       if (!this.source.isAllOrNothing) sequence.invalidation = TOPIC_RECREATED
     }
-    if (inFlight === 0) this.#repair(queue, sequence)
+    if (inFlight === 0) this.#takeBackStamps(queue, sequence)
     else if (!sequence.allowsPipelining(leader.leader, leader.leaderEpoch, realMs)) return null
 
     const batch = behindThoseInFlight(queue)
@@ -119,11 +119,11 @@ export class Sequences {
    * With nothing in flight, takes back the stamps of batches that are certainly not in the log, so that they go again
    * under a new epoch. While any of them may be written, all keep their stamps, and the broker's answers decide.
    */
-  #repair(queue: PartitionQueue, sequence: PartitionSequence): void {
+  #takeBackStamps(queue: PartitionQueue, sequence: PartitionSequence): void {
     const first = queue.first as ProducerBatch
     // A batch that was sent without a sequence and refused is unfrozen, so that it gets one if a producer id has come since.
     if (first.stamp === null && !first.mayBeWritten && first.readers === 0) first.setStamp(null)
-    if (sequence.invalidation !== null) this.#recover(queue, sequence, sequence.invalidation)
+    if (sequence.invalidation !== null) this.#applyInvalidation(queue, sequence, sequence.invalidation)
     else if (sequence.hasGap && !this.source.isAllOrNothing) {
       const stamped = stampedOf(queue)
       if (stamped.some((batch) => batch.mayBeWritten || batch.ack !== null)) return
@@ -132,7 +132,7 @@ export class Sequences {
   }
 
   /** A new stamp hides a batch from the broker's duplicate check, so it is only for a batch that cannot be in the log. */
-  #recover(queue: PartitionQueue, sequence: PartitionSequence, invalidation: Invalidation): void {
+  #applyInvalidation(queue: PartitionQueue, sequence: PartitionSequence, invalidation: Invalidation): void {
     const { failure, oldestFailsFrom, laterFailFrom } = invalidation
     const stamped = stampedOf(queue)
     const lastAcked = stamped.findLastIndex((batch) => batch.ack !== null)

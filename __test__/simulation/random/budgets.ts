@@ -3,10 +3,10 @@ import assert from 'node:assert/strict'
 import { ProducerMemory } from '../../../src-ts/accumulator/producer-memory.js'
 
 const seen = new Set<ProducerMemory>()
-const { noteCall } = ProducerMemory.prototype
-ProducerMemory.prototype.noteCall = function (ownBytes) {
+const { checkRoomBeforeCall } = ProducerMemory.prototype
+ProducerMemory.prototype.checkRoomBeforeCall = function (ownBytes) {
   seen.add(this)
-  return noteCall.call(this, ownBytes)
+  return checkRoomBeforeCall.call(this, ownBytes)
 }
 
 /** Those seen since the last call that still count something, or that got back more than they were given. */
