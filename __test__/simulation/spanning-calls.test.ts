@@ -85,6 +85,13 @@ test('a call for a missing partition does not hold up a call for the same two to
   await resolvesPromptly(watch(producer.sendBatch(spanning({ topic: 'audit' }, 'b'))))
 })
 
+test('a call for a missing partition does not hold up a call for the same one topic', async (t) => {
+  const { send, resolvesPromptly } = await warmedUp(t, { retry: { initialRetryTime: 3000 } })
+  const waiting = send('a', { topic: 'audit', partition: 7 })
+  await resolvesPromptly(send('b', { topic: 'audit' }))
+  t.is(waiting.state, 'pending')
+})
+
 test('a call stays behind one for a new partition, when its new topic comes in the same reply', async (t) => {
   const { world, cluster, producer, watch, all, send, stored } = await warmedUp(t, { retry: { retries: 10 } })
   const added = { topic: 'audit', partition: 1 }

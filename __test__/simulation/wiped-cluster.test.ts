@@ -86,6 +86,20 @@ test('a transaction on a cluster that was followed to begins with an epoch from 
   t.deepEqual(stored(), ['plain', 'after'])
 })
 
+test("a transaction's batch is not sent again to a wiped cluster, where its producer id may be another's", async (t) => {
+  const { cluster, producer, run, send, failure, stored } = await simulate(t, {
+    world: { flavour: '2.8' },
+    transactionalId: 'shop',
+  })
+  const via = await run(producer.transaction())
+  const held = cluster.hold('Produce')
+  const payment = send('payment', { via })
+  await run(held)
+  cluster.wipe()
+  t.like(await failure(payment), { outcome: 'unknown', reason: 'state-lost' })
+  t.deepEqual(stored(), [])
+})
+
 test("an offset that goes back is not believed because another producer's batch has the same timestamp", async (t) => {
   const { cluster, producer, run, send, failure, newProducer, stored } = await simulate(t, {
     world: { flavour: '2.4' },

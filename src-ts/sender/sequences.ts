@@ -58,7 +58,7 @@ export class Sequences {
     if (sequence.seeTopicId((queue.topic.tracked.metadata as TopicMetadata).id)) {
       sequence.closeEpoch()
       // On a wiped cluster an old stamp can pass for another producer's, and its batch for a duplicate.
-      if (!this.source.isAllOrNothing) sequence.invalidation = TOPIC_RECREATED
+      sequence.invalidation = TOPIC_RECREATED
     }
     if (inFlight === 0) this.#takeBackStamps(queue, sequence)
     else if (!sequence.allowsPipelining(leader.leader, leader.leaderEpoch, realMs)) return null
@@ -145,8 +145,8 @@ export class Sequences {
       hasFailed ||= isUnsafe
     }
     sequence.invalidation = null
-    // A transaction has no new epoch to move to. It gets here only when retention has emptied the broker's record.
-    if (this.source.isAllOrNothing && !hasFailed) sequence.restart(sequence.id)
+    // A transaction has no new epoch to move to. It starts again from 0 if retention has emptied the broker's record.
+    if (this.source.isAllOrNothing && !hasFailed && invalidation !== TOPIC_RECREATED) sequence.restart(sequence.id)
     else sequence.closeEpoch()
   }
 }

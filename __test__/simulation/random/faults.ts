@@ -340,6 +340,10 @@ export class Faults {
       'cluster restored': () => {
         noteBackupSizes()
         restoreBackup(cluster, this.backup)
+        // The backup may date from when a broker was down.
+        for (const { name, partitions } of cluster.topics.values()) {
+          for (const { index, leader } of partitions) if (leader < 0) cluster.moveLeader(name, index)
+        }
         cluster.resetConnections()
       },
       'topic recreated smaller': () => {
