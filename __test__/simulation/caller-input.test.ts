@@ -333,7 +333,7 @@ test('with an interceptor, a call of 130,000 messages is written whole', async (
   t.deepEqual([cluster.partition('orders', 0).endOffset, heard], [130_000, 130_000])
 })
 
-test('a send whose signal is already aborted runs its hooks once, and spoils its transaction', async (t) => {
+test('a send whose signal is already aborted meets only its interceptors, and spoils its transaction', async (t) => {
   const ran = []
   const { producer, run, send, failure, stored } = await simulate(t, {
     transactionalId: 'checkout',
@@ -347,7 +347,7 @@ test('a send whose signal is already aborted runs its hooks once, and spoils its
   await run(send('first', { via }))
   ran.length = 0
   t.is((await failure(send('a', { via, signal: AbortSignal.abort() }))).reason, 'aborted')
-  t.deepEqual(ran, ['onSend', 'serializer', 'partitioner', 'aborted'])
+  t.deepEqual(ran, ['onSend', 'aborted'])
   t.is((await failure(via.commit())).reason, 'transaction-aborted')
   t.deepEqual(stored(), [])
 })

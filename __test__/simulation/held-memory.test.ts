@@ -94,6 +94,12 @@ for (const [load, { count, valueOf, headersOf, topic = 'orders', ...options }] o
     valueOf: () => (Buffer.allocUnsafe(4000), Buffer.from('value')),
     topic: 'fresh',
   },
+  "small sends from Node's shared pool that wait for metadata, with a custom partitioner": {
+    count: 20_000,
+    valueOf: () => (Buffer.allocUnsafe(4000), Buffer.from('value')),
+    topic: 'fresh',
+    createPartitioner: firstPartition,
+  },
   'sends of 530 KB': { count: 200, valueOf: () => Buffer.alloc(530_000) },
   'sends of 530 KB with a custom partitioner': {
     count: 200,
@@ -134,6 +140,42 @@ test.serial('sends that keep being refused, 2,000 a turn, leave nothing behind',
     await world.advance(0)
   }
   t.true(refusedCount > 60_000, `${refusedCount} have heard of their refusal`)
+  await expectHeld(BOUND_BYTES, LEAST_BYTES)
+})
+
+test.serial('calls that time out among others that wait keep nothing of their errors', async (t) => {
+  const { world, producer, expectHeld } = await inAnOutage(t)
+  for (let made = 0; made < 50_000; made++) {
+    producer.write({ topic: 'orders', value: 'a', timeoutMs: made % 5 < 2 ? 100 : undefined }, ignore)
+    if (made % 5 === 0) await world.advance(1)
+  }
+  await world.advance(200)
+  await expectHeld(BOUND_BYTES, LEAST_BYTES)
+})
+
+test.serial('calls whose signal has aborted already, 3,000 a turn, are all told before the next', async (t) => {
+  const { world, producer } = await inAnOutage(t)
+  const record = { topic: 'orders', value: 'a', signal: AbortSignal.abort() }
+  let untoldCount = 0
+  async function writeInTurns() {
+    for (let turn = 0; turn < 10; turn++) {
+      for (let i = 0; i < 3000; i++, untoldCount++) producer.write(record, () => untoldCount--)
+      await new Promise((resolve) => world.runtime.defer(resolve))
+    }
+    return untoldCount
+  }
+  t.true((await world.runUntil(writeInTurns())) <= 3000)
+})
+
+test.serial("one serializer's answers are counted while another's never come", async (t) => {
+  const hung = new Promise(ignore)
+  const { world, producer, expectHeld } = await inAnOutage(t, {
+    keySerializer: () => hung.then(ignore),
+    valueSerializer: async (value) => (value === 'first' ? value : Buffer.alloc(100_000)),
+  })
+  for (let made = 0; made < 1000; made++)
+    producer.send({ topic: 'orders', messages: [{ key: 'a', value: 1 }] }).catch(ignore)
+  await world.advance(MOMENT_MS)
   await expectHeld(BOUND_BYTES, LEAST_BYTES)
 })
 

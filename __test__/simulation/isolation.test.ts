@@ -366,6 +366,47 @@ test("what hooks keep for a stuck partition's calls counts against its share of 
   t.true(keptCount >= 2 && keptCount <= 3, `${keptCount} calls were kept`)
 })
 
+test('one larger call is taken beside many small ones, while a stuck partition fills the limits', async (t) => {
+  const { world, cluster, all, send, flood } = await warmedUp(t, { interceptors: [{ onAcknowledgement() {} }] })
+  cluster.moveLeader('orders', 1, -1)
+  flood(ORDERS_1)
+  await world.advance(MOMENT_MS)
+  await t.notThrowsAsync(all([...numbered(10).map((name) => send(name)), send(numbered(30))]))
+})
+
+const WIDE = { world: { ...WORLD, topics: { ...WORLD.topics, wide: 100 } } }
+function silenceWide(cluster) {
+  for (let partition = 0; partition < 100; partition++) cluster.moveLeader('wide', partition, 2)
+  cluster.intercept('Produce', (exchange) => exchange.drop(), { ...ALWAYS, nodeId: 2 })
+}
+
+test.cold("a silent broker's partitions, flooded one after another, leave room for a healthy one", async (t) => {
+  const { world, cluster, producer, run, send, flood, resolvesPromptly } = await warmedUp(t, WIDE)
+  silenceWide(cluster)
+  await run(producer.partitionsFor('wide'))
+  flood(ORDERS_1)
+  await world.advance(1500)
+  for (let partition = 0; partition < 100; partition++) {
+    for (const name of numbered(100)) send(name, { topic: 'wide', partition })
+  }
+  await resolvesPromptly(send(padded('healthy', 5000)))
+})
+
+test.cold(
+  'calls that grow when they are spread over a new topic are bounded, and leave room for a healthy one',
+  async (t) => {
+    const { world, cluster, producer, watch, send, resolvesPromptly } = await warmedUp(t, WIDE)
+    silenceWide(cluster)
+    const messages = numbered(100).map((_, partition) => ({ value: 'a', partition }))
+    const calls = numbered(350).map(() => watch(producer.send({ topic: 'wide', messages })))
+    await world.advance(200)
+    // Each holds 4 KB while it waits, and 26 KB in batches. Only those that came while the buffer had room are kept.
+    const keptCount = calls.filter(({ state }) => state === 'pending').length
+    t.true(keptCount > 100 && keptCount < 300, `${keptCount} calls were kept`)
+    await resolvesPromptly(send('healthy'))
+  },
+)
+
 test('a tiny buffer that a stuck partition has filled takes a send with hooks for another', async (t) => {
   const hooks = { interceptors: [{ onAcknowledgement() {} }], valueSerializer: async (value) => value }
   for (let sizeBytes = 100; sizeBytes <= 1000; sizeBytes += 50) {

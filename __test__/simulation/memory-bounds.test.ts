@@ -224,6 +224,24 @@ for (const [kind, writeFive] of Object.entries({
   })
 }
 
+test('streams whose serializer is asynchronous all finish in order, however many start at once', async (t) => {
+  const { producer, all, stored } = await simulate(t, {
+    bufferMemory: 100_000,
+    maxWaitingBytes: 100_000,
+    valueSerializer: async (name) => padded(name, 10_000),
+  })
+  const namesOf = (stream) => numbered(3).map((index) => `${stream}-${index}`)
+  const streams = numbered(100)
+  const messagesOf = (stream) => namesOf(stream).map((value) => ({ value }))
+  await all(streams.map((stream) => pipeline(messagesOf(stream), producer.stream({ topic: 'orders' }))))
+  const names = stored()
+  for (const stream of streams)
+    t.deepEqual(
+      names.filter((name) => name.startsWith(`${stream}-`)),
+      namesOf(stream),
+    )
+})
+
 test('writers that stop at false are never refused, however many have joined one by one', async (t) => {
   const { world, cluster, producer, run, all, stored } = await simulate(t, { bufferMemory: MIB, maxWaitingBytes: MIB })
   cluster.intercept('Produce', (exchange) => exchange.delay(5), ALWAYS)

@@ -86,6 +86,20 @@ test('a transaction on a cluster that was followed to begins with an epoch from 
   t.deepEqual(stored(), ['plain', 'after'])
 })
 
+test('a transaction does not reuse its sequences on an old cluster that another has stood in for', async (t) => {
+  const options = { world: { flavour: '2.1' }, transactionalId: 'shop', clusterId: 'any' }
+  const { cluster, producer, run, send, stored } = await simulate(t, options)
+  const transact = (value) => run(producer.withTransaction((via) => send(value, { via })))
+  await transact('before')
+  // To the producer this is another cluster. Like one that comes back, it remembers the producer's sequences.
+  cluster.clusterId = cluster.newClusterId()
+  cluster.resetConnections()
+  await run(send('plain'))
+  await t.throwsAsync(transact('refused'))
+  await transact('after')
+  t.deepEqual(stored(), ['before', 'plain', 'after'])
+})
+
 test("a transaction's batch is not sent again to a wiped cluster, where its producer id may be another's", async (t) => {
   const { cluster, producer, run, send, failure, stored } = await simulate(t, {
     world: { flavour: '2.8' },

@@ -30,6 +30,8 @@ const [RECORD_INTS, TARGET, RECORD_OVERHEAD_BYTES] = [DESCRIPTOR_INTS, BATCH, MA
 export interface Call {
   /** What the call holds already, outside any batch. */
   readonly heldBytes: number
+  /** The call has been admitted past the limits, with this much. */
+  useHeadroom(bytes: number): void
   /** A new, empty entry, after all that the call has. */
   appendEntry(last: BatchEntry | null): BatchEntry
 }
@@ -41,6 +43,8 @@ export interface AppenderOptions {
   store: BatchStore
   settings: Pick<ProducerSettings, 'maxRequestSize' | 'bufferMemory'>
   nowMs(): number
+  /** Whether this broker has long owed a reply. */
+  isSilent(nodeId: number): boolean
 }
 
 export class Appender {
@@ -93,18 +97,20 @@ export class Appender {
   /**
    * Appends the noted records, which are the slab's from `from` on. Returns false, having done nothing, if memory is
    * too full. If it throws, the records that did reach a batch are in the call's entries. `waitedSinceMs` is given for
-   * a call that was admitted when it began to wait: that call only moves what it holds, and is never refused.
+   * a call that was admitted when it began to wait, and is therefore never refused.
    */
   append(call: Call, options: SendOptions, records: RecordBuffer, from: number, waitedSinceMs: number | null): boolean {
     const { memory } = this.#options
-    const hadRoom = memory.checkRoomBeforeCall(call.heldBytes)
+    const { heldBytes } = call
+    const hadRoom = memory.hadRoomBefore(heldBytes)
     this.#isAboveBuffer = !hadRoom && memory.isBufferFull
-    if (!hadRoom && waitedSinceMs === null && !this.#isAdmitted(call, options)) return false
+    if (!hadRoom && waitedSinceMs === null && !this.#admit(call, options)) return false
 
     let entry: BatchEntry | null = null
     for (let i = 0; i < this.#queueCount; i++) {
       const batch = this.#batchFor(this.#queues[i], options, waitedSinceMs)
       batch.addEntry((entry = call.appendEntry(entry)))
+      if (i === 0) batch.hookBytes += heldBytes
     }
     this.#fill(records, from, waitedSinceMs)
     if (this.#needsOwnBatches) for (let i = 0; i < this.#queueCount; i++) this.#queues[i].last?.close()
@@ -125,9 +131,9 @@ export class Appender {
     }
   }
 
-  /** Whether a call is taken although `write()` would say false. Past the two limits, each of its partitions must be healthy and hold little. */
-  #isAdmitted(call: Call, options: SendOptions): boolean {
-    const { memory } = this.#options
+  /** Returns whether a call is taken although `write()` would say false. Past the two limits, each of its partitions must be healthy and hold little. */
+  #admit(call: Call, options: SendOptions): boolean {
+    const { memory, isSilent } = this.#options
     let neededBytes = 0
     for (let i = 0; i < this.#queueCount; i++) {
       const queue = this.#queues[i]
@@ -137,10 +143,13 @@ export class Appender {
       else neededBytes += blockBytesFor(BATCH_HEADER_BYTES + queue.callBytes) + BATCH_HEAP_BYTES
     }
     if (memory.fits(neededBytes)) return true
-    const mayHoldBytes = memory.headroomShareBytes - neededBytes
-    // A batch does not know what its calls hold for their hooks. They are taken to hold as much as this call does.
-    const hookBytes = call.heldBytes / this.#queueCount
-    return this.#queues.slice(0, this.#queueCount).every((queue) => queue.isHealthyWithin(mayHoldBytes, hookBytes))
+    const callBytes = neededBytes + call.heldBytes
+    const mayHoldBytes = memory.headroomShareBytes - callBytes
+    const isHealthy = (queue: PartitionQueue): boolean =>
+      queue.isHealthyWithin(mayHoldBytes) && !isSilent(queue.leader?.leader ?? -1)
+    if (!this.#queues.slice(0, this.#queueCount).every(isHealthy)) return false
+    call.useHeadroom(callBytes)
+    return true
   }
 
   /** Counts each record into its partition's last batch, and marks the record in the slab with that batch's handle. */

@@ -67,11 +67,11 @@ export class PartitionQueue extends LinkedList<ProducerBatch> {
     return this.leader === null || (this.first !== null && this.first.retry.lastError !== null)
   }
 
-  /** Whether nothing is known to be wrong with the partition, and its batches hold no more than this, if each call's hooks hold `hookBytes`. */
-  isHealthyWithin(limitBytes: number, hookBytes: number): boolean {
+  /** Whether nothing is known to be wrong with the partition, and its batches hold no more than this. */
+  isHealthyWithin(limitBytes: number): boolean {
     let leftBytes = limitBytes
     for (let batch = this.first; batch !== null && leftBytes >= 0; batch = batch.next)
-      leftBytes -= batch.heldBytes + batch.entries.length * hookBytes
+      leftBytes -= batch.heldBytes + batch.hookBytes
     return leftBytes >= 0 && !this.isTroubled
   }
 

@@ -126,6 +126,8 @@ export class ProducerBatch {
   sizeBytes = BATCH_HEADER_BYTES
   largestRecordBytes = 0
   wireBytes = 0
+  /** What its calls hold for their hooks. The calls count that in the producer's memory, and the appender adds it up here. */
+  hookBytes = 0
 
   /** Delivery times out from here. */
   readonly createdAtMs: number

@@ -15,21 +15,20 @@ const FREE_HEADROOM_FRACTION = 1 / 4
 
 export class ProducerMemory {
   heldBytes = 0
+  /** The part of `heldBytes` that was admitted past the two limits. Each such call adds its bytes, until it ends. */
+  headroomUsedBytes = 0
   readonly bufferMemory: number
   readonly maxWaitingBytes: number
   /** With `maxWaitingBytes: 0` writers are slowed at half the buffer, since each may have one more call on its way. */
   readonly #roomBytes: number
   readonly #limitBytes: number
   readonly #headroomBytes: number
-  /** Where the headroom begins: at the limits, or as far past them as the last call that found room has gone. */
-  #headroomFromBytes: number
-  #didLastCallFindRoom = true
 
   constructor({ bufferMemory, maxWaitingBytes }: Pick<ProducerSettings, 'bufferMemory' | 'maxWaitingBytes'>) {
     this.bufferMemory = bufferMemory
     this.maxWaitingBytes = maxWaitingBytes
     this.#roomBytes = maxWaitingBytes === 0 ? bufferMemory / 2 : bufferMemory
-    this.#limitBytes = this.#headroomFromBytes = bufferMemory + maxWaitingBytes
+    this.#limitBytes = bufferMemory + maxWaitingBytes
     this.#headroomBytes = Math.max(this.#limitBytes * HEADROOM_FRACTION, MIN_HEADROOM_BYTES)
   }
 
@@ -42,15 +41,9 @@ export class ProducerMemory {
     return this.heldBytes >= this.bufferMemory
   }
 
-  /**
-   * Returns whether there was room before this call, which holds `ownBytes` already. Such a call is never refused, whatever
-   * its size, so this also moves the headroom past the last one: a huge call must not use it all up.
-   */
-  checkRoomBeforeCall(ownBytes: number): boolean {
-    const othersBytes = this.heldBytes - ownBytes
-    const hadRoom = othersBytes < this.#roomBytes
-    if (!hadRoom && this.#didLastCallFindRoom) this.#headroomFromBytes = Math.max(this.#limitBytes, othersBytes)
-    return (this.#didLastCallFindRoom = hadRoom)
+  /** Whether there was room before this call, which holds `ownBytes` already. Such a call is never refused, whatever its size. */
+  hadRoomBefore(ownBytes: number): boolean {
+    return this.heldBytes - ownBytes < this.#roomBytes
   }
 
   /** Whether this much more stays within `bufferMemory` plus `maxWaitingBytes`, and so needs no headroom. */
@@ -60,7 +53,6 @@ export class ProducerMemory {
 
   /** The most that one partition, or one topic's waiting calls, may hold and still be let past the two limits. */
   get headroomShareBytes(): number {
-    const freeBytes = this.#headroomFromBytes + this.#headroomBytes - this.heldBytes
-    return Math.min(freeBytes, this.#headroomBytes) * FREE_HEADROOM_FRACTION
+    return (this.#headroomBytes - this.headroomUsedBytes) * FREE_HEADROOM_FRACTION
   }
 }

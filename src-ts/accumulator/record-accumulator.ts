@@ -52,6 +52,12 @@ export class RecordAccumulator {
     return this.#active.toArray().map(({ queue }) => queue)
   }
 
+  /** The first match among the queues that hold batches, from the queue that has held some for longest. */
+  findActive(matches: (queue: PartitionQueue) => boolean): PartitionQueue | null {
+    for (let link = this.#active.first; link !== null; link = link.next) if (matches(link.queue)) return link.queue
+    return null
+  }
+
   /** Null while the topic has no metadata. */
   topicInfo(topic: string): TopicInfo | null {
     let info = this.#lastTopic

@@ -11,6 +11,8 @@ import type { PendingSend, SendWatcher } from './pending-send.js'
 const MEMBER_HEAP_BYTES = 64
 const GROUP_HEAP_BYTES = 1024
 
+export const ABORTED = 'The send was aborted'
+
 class Member implements SendWatcher {
   nextWatcher: SendWatcher | null = null
   previous: Member | null = null
@@ -90,7 +92,7 @@ export class Cancellations {
   }
 
   #aborted(sends: readonly PendingSend[], signal: AbortSignal): void {
-    this.#options.abandon(sends, 'The send was aborted', signal.reason)
+    this.#options.abandon(sends, ABORTED, signal.reason)
   }
 
   #listenTo(signal: AbortSignal): Group {

@@ -8,6 +8,8 @@ import { copyMessage, type UserMessage } from '../common/message-copy.js'
 /** The heap of one header, and of one Buffer, beside their bytes. */
 const HEADER_HEAP_BYTES = 96
 const BUFFER_HEAP_BYTES = 256
+/** The heap of a message that is kept for a partitioner, and of its copy, beside their bytes. */
+const MESSAGE_HEAP_BYTES = 1024
 
 /** Bytes are copied, into the same kind of array. Any other object stays the caller's. */
 export function captureData(data: unknown): unknown {
@@ -60,14 +62,26 @@ function captureMessage(message: UserMessage): UserMessage {
   return copy
 }
 
+/** The slabs of Node's shared pool that a call has been charged for. */
+const countedSlabs = new WeakSet<ArrayBufferLike>()
+
+/** A small Buffer keeps its whole slab alive. The first call that keeps a slab is charged for it. */
+function slabBytesOf(data: unknown): number {
+  if (!Buffer.isBuffer(data) || data.buffer.byteLength !== Buffer.poolSize || countedSlabs.has(data.buffer)) return 0
+  countedSlabs.add(data.buffer)
+  return Buffer.poolSize
+}
+
 /** A call's messages for one topic, kept for a custom partitioner that runs later. */
 export class CapturedMessages {
+  readonly heapBytes: number = 0
   readonly #originals: UserMessage[]
   readonly #copies: UserMessage[]
 
   constructor(messages: readonly UserMessage[]) {
     this.#originals = [...messages]
     this.#copies = messages.map(captureMessage)
+    for (const { key, value } of messages) this.heapBytes += MESSAGE_HEAP_BYTES + slabBytesOf(key) + slabBytesOf(value)
   }
 
   /** The partitioner is given the caller's own object, unless that has been changed since the call. */

@@ -20,7 +20,7 @@ export async function encode(
   const records = new RecordBuffer(256, 1)
   const late = writer.write(records, topics, wallMs, false)
   if (late !== null) {
-    await new Promise<void>((serialized, failed) => (late.listener = { serialized, failed }))
+    while (late.pendingCount > 0) await new Promise((answered, failed) => (late.listener = { answered, failed }))
     late.writeTo(records)
   }
   const { key, value, headers, partition, timestamp } = records.read(0)

@@ -45,6 +45,8 @@ export class PendingRecord extends PendingSend {
 export class PendingWrite extends PendingRecord {
   /** The size of its key, value and headers, once it is staged. */
   bodyBytes = 0
+  /** Called when the record has joined a batch. It must not run the user's code. */
+  onPlaced: (() => void) | null = null
   readonly #callback: RecordCallback | null
   readonly #context: AsyncResource | null
   readonly #failures: WriteFailures
@@ -59,6 +61,11 @@ export class PendingWrite extends PendingRecord {
   override staged(records: RecordBuffer, from: number): void {
     this.bodyBytes = records.bodyBytesOf(from)
     super.staged(records, from)
+  }
+
+  override placed(): void {
+    super.placed()
+    this.onPlaced?.()
   }
 
   /** Always true: a callback that logs the failure may be writing that log to Kafka, which would fail again at once. */

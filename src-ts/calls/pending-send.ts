@@ -19,13 +19,15 @@ import {
   type ProducerBatch,
 } from '../accumulator/producer-batch.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
-import { thrownFailure, type Failure } from '../common/failure.js'
+import { finalFailure, thrownFailure, type Failure } from '../common/failure.js'
 import type { Cohort, FailedSend, IncompleteSends } from './incomplete-sends.js'
 import { describeFailure, resultsOf, spansOf, type Layout, type TopicSpan } from './results.js'
 
 /** The heap of `Extra`, and of the place that it keeps for each message's partition. */
 const EXTRA_HEAP_BYTES = 160
 const PARTITION_HEAP_BYTES = 8
+/** Stands for an abandoned call's own failure in its batches, which would keep that failure and its cause alive. */
+const ABANDONED = finalFailure('aborted', 'The send was given up')
 
 /** What interceptors, tracing, signals and timeouts attach to a call. None of its methods may throw. */
 export interface SendWatcher {
@@ -41,6 +43,7 @@ export interface SendWatcher {
 class Extra {
   /** What the call adds to the producer's memory, beside its entries in batches. */
   heldBytes = 0
+  headroomBytes = 0
   nextEntry: BatchEntry | null = null
   watchers: SendWatcher | null = null
   /** Set for a call that has waited or failed, whose entries do not show all of its topics. */
@@ -147,6 +150,14 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     this.#cohort.sends.memory.heldBytes += bytes
   }
 
+  /** Sets how much of the memory's headroom the call takes, until its caller is told. */
+  useHeadroom(bytes: number): void {
+    if (this.#cohort === null) return
+    const extra = (this.#extra ??= new Extra())
+    this.#cohort.sends.memory.headroomUsedBytes += bytes - extra.headroomBytes
+    extra.headroomBytes = bytes
+  }
+
   /** `heapBytes` is what the watcher keeps alive. */
   watch(watcher: SendWatcher, heapBytes: number): void {
     this.addHeldBytes(EXTRA_HEAP_BYTES + heapBytes)
@@ -223,6 +234,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     ;(this.#extra ??= new Extra()).failure = failure
     // Give the memory back now: a burst of refused calls must not crowd out a healthy partition's call in the same turn.
     this.addHeldBytes(-this.heldBytes)
+    this.useHeadroom(0)
     this.#cohort?.sends.failedBeforeBatch(this, this.mayRepeatAtOnce(failure))
     this.#openCount = 0
   }
@@ -237,7 +249,7 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
   abandon(failure: Failure): void {
     if (!this.isOpen) return
     ;(this.#extra ??= new Extra()).failure = failure
-    withdrawAll(this, failure, true)
+    withdrawAll(this, ABANDONED, true)
     this.#cohort?.sends.failed(this)
     this.#openCount = 0
   }
@@ -250,9 +262,10 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
     this.#cohort = null
     if (extra !== null) {
       cohort.sends.memory.heldBytes -= extra.heldBytes
+      cohort.sends.memory.headroomUsedBytes -= extra.headroomBytes
       for (let watcher = extra.watchers; watcher !== null; watcher = watcher.nextWatcher) watcher.settled(error)
       // An abandoned call stays referenced by its batch until that is rebuilt, and must not keep these alive meanwhile.
-      extra.watchers = extra.error = null
+      extra.watchers = extra.error = extra.failure = null
     }
     this.deliver(error)
     cohort.leave()

@@ -28,20 +28,20 @@ interface LateRecord {
 export class LateRecords {
   heldBytes = 0
   /**
-   * A callback, and not a promise, so that the call is measured against the limits as its last serializer answers. One
-   * microtask later, every call of a burst would hold its bytes at once.
+   * `answered` is called with the size of each answer. It is a callback, and not a promise, so that the call is measured against the
+   * limits at once. One microtask later, every call of a burst would hold its bytes.
    */
-  listener: { serialized(): void; failed(error: unknown): void } | null = null
+  listener: { answered(bytes: number): void; failed(error: unknown): void } | null = null
+  /** How many answers are still to come. */
+  pendingCount = 0
   readonly #records: LateRecord[] = []
-  #pendingCount = 0
 
   /** `key` and `value` are each a copy that the caller cannot change, or a serializer's promise. */
   add(key: unknown, value: unknown, headers: unknown, timestamp: number, partition: number): void {
-    const record = { key, value, headers, timestamp, partition }
-    this.#records.push(record)
+    const index = this.#records.push({ key, value, headers, timestamp, partition }) - 1
     this.heldBytes += LATE_RECORD_HEAP_BYTES + heldBytesOf(key) + heldBytesOf(value) + heldBytesOfHeaders(headers ?? {})
-    if (isThenable(key)) this.#await(record, 'key', key)
-    if (isThenable(value)) this.#await(record, 'value', value)
+    if (isThenable(key)) this.#await(index, 'key', key)
+    if (isThenable(value)) this.#await(index, 'value', value)
   }
 
   writeTo(records: RecordBuffer): void {
@@ -49,13 +49,22 @@ export class LateRecords {
       records.add(key, value, headers, timestamp, partition)
   }
 
-  #await(record: LateRecord, field: Field, answer: PromiseLike<unknown>): void {
-    this.#pendingCount++
+  /** A serializer that never answers keeps this object alive, so an ended call must let go of the other answers. */
+  discard(): void {
+    this.#records.length = 0
+  }
+
+  #await(index: number, field: Field, answer: PromiseLike<unknown>): void {
+    this.pendingCount++
     Promise.resolve(answer)
       .then((output) => {
+        if (index >= this.#records.length) return
         // A serializer may write its next result into the same memory.
-        record[field] = captureData(checkOutput(field, output))
-        if (--this.#pendingCount === 0) this.listener?.serialized()
+        this.#records[index][field] = captureData(checkOutput(field, output))
+        const bytes = heldBytesOf(output)
+        this.heldBytes += bytes
+        this.pendingCount--
+        this.listener?.answered(bytes)
       })
       .catch((error: unknown) => this.listener?.failed(error))
   }

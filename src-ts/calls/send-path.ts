@@ -9,7 +9,7 @@ import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
 import type { Slab } from '../accumulator/slab.js'
 import { invalidType } from '../common/bytes.js'
-import type { Failure } from '../common/failure.js'
+import { finalFailure, type Failure } from '../common/failure.js'
 import type { Runtime } from '../common/runtime.js'
 import type { ProducerSettings, SendOptions } from '../common/settings.js'
 import { isSendTraced, type SendContext } from '../telemetry/channels.js'
@@ -31,7 +31,7 @@ import {
   type TopicMessages,
   type UserMessage,
 } from './arguments.js'
-import type { Cancellations } from './cancellations.js'
+import { ABORTED, type Cancellations } from './cancellations.js'
 import { RESOLVED, type IncompleteSends } from './incomplete-sends.js'
 import type { Interceptors } from './interceptors.js'
 import type { Partitioning } from './partitioning.js'
@@ -217,6 +217,8 @@ export class SendPath implements Destination {
       }
       // The caller never hears from inside its own call.
       if (topics.length === 0) return void RESOLVED.then(() => send.placed())
+      if (signal !== null && signal.aborted)
+        return send.fail(finalFailure('aborted', ABORTED, '', signal.reason), topics)
       const wallMs = runtime.wallMs()
       this.#write(send, options, topics, wallMs, isEncoded)
       if (signal !== null && send.isOpen) cancellations.addSignal(send, signal)

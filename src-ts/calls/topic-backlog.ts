@@ -5,8 +5,8 @@ import type { TrackedTopic } from '../metadata/tracked-topic.js'
 
 export class TopicBacklog<Part extends Linked<Part>> extends LinkedList<Part> {
   readonly topic: TrackedTopic
-  /** The size of the records that wait here. */
-  sizeBytes = 0
+  /** What the calls that wait here hold. */
+  heldBytes = 0
   /**
    * The calls that name a partition which the topic lacks, each with how many lookups had begun when that was found.
    * Such a call may have left the list, so that later calls can pass it.

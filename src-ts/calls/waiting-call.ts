@@ -42,6 +42,7 @@ export class WaitingTopic implements TopicSpan {
   packed: PackedRecords = ''
   previous: WaitingTopic | null = null
   next: WaitingTopic | null = null
+  #heldBytes = 0
 
   constructor(call: WaitingCall, backlog: Backlog, { start, count }: TopicSpan, captured: CapturedMessages | null) {
     this.call = call
@@ -56,9 +57,10 @@ export class WaitingTopic implements TopicSpan {
     return this.backlog.topic.name
   }
 
-  setPacked(packed: PackedRecords): void {
-    this.backlog.sizeBytes += packed.length - this.packed.length
-    this.packed = packed
+  /** Sets how much of what the call holds is counted for this topic's backlog. */
+  setHeldBytes(bytes: number): void {
+    this.backlog.heldBytes += bytes - this.#heldBytes
+    this.#heldBytes = bytes
   }
 
   /**
@@ -93,8 +95,8 @@ export class WaitingCall {
   late: LateRecords | null = null
   /** True once a call of several topics has waited `TOPICS_TOGETHER_MS`. Its ready topics may then go without the others. */
   isOverdue = false
-  /** True if the call was let past the memory limits before its partitions were known. It is refused later unless each of them is healthy. */
-  isInHeadroom = false
+  /** False if the call is to be measured against the memory limits again, once its partitions are known. */
+  isAdmitted = false
   /** What the call holds for as long as it waits. */
   heldBytes = 0
 

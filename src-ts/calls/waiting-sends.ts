@@ -28,9 +28,8 @@ import { spansOf } from './results.js'
 import { TopicBacklog } from './topic-backlog.js'
 import { WaitingCall, WaitingTopic, type AppendVerdict, type Backlog, type Destination } from './waiting-call.js'
 
-/** The heap of a waiting call, for each of its topics; and of a message that is kept for a partitioner, beside its bytes. */
+/** The heap of a waiting call, for each of its topics. */
 const TOPIC_HEAP_BYTES = ENTRY_HEAP_BYTES + 480
-const CAPTURED_MESSAGE_HEAP_BYTES = 1024
 /** An object's size is unknown until its serializer answers, so `write()` says false at this many. At 500 KB each they take 16 MB. */
 const SERIALIZING_CALLS_WITH_ROOM = 32
 /** With this many calls waiting, old metadata is used without awaiting its refresh: a call takes less memory in a batch. */
@@ -111,7 +110,7 @@ export class WaitingSends {
       const failure = this.#backlogs.has(topic) ? null : unaskableFailure(topic)
       if (failure !== null) return send.fail(failure, topics)
     }
-    const hadRoom = memory.checkRoomBeforeCall(send.heldBytes)
+    const hadRoom = memory.hadRoomBefore(send.heldBytes)
     const needsMessages = hasCustomPartitioner && send.partitionOf(0) === undefined
     const captured = needsMessages ? topics.map(({ messages }) => new CapturedMessages(messages)) : null
     const context = needsMessages ? new AsyncResource('kafkawire.send') : null
@@ -145,7 +144,8 @@ export class WaitingSends {
       const { backlog } = waiting
       backlog.remove(waiting)
       backlog.lackingPartition.delete(waiting)
-      waiting.setPacked('')
+      waiting.packed = ''
+      waiting.setHeldBytes(0)
       waiting.captured = null
       this.#changed.add(backlog)
       readyAtMs = Math.max(readyAtMs, backlog.readyAtMs ?? scheduler.nowMs())
@@ -226,56 +226,62 @@ export class WaitingSends {
   }
 
   #pack({ topics }: WaitingCall, { records, from }: Staged): void {
-    for (const waiting of topics) waiting.setPacked(records.pack(from + waiting.start, waiting.count))
+    for (const waiting of topics) waiting.packed = records.pack(from + waiting.start, waiting.count)
   }
 
   /** Updates the memory that is counted for the call. */
   #recountBytes(call: WaitingCall): void {
     let bytes = call.late?.heldBytes ?? 0
-    for (const { captured, count, packed } of call.topics) {
+    for (const { captured, packed } of call.topics) {
       // A large record will get a block of its own, rounded up in size. Count that excess now, while the call can be refused.
       bytes += packed.length > TOPIC_HEAP_BYTES ? blockBytesFor(packed.length) : packed.length
       // A partitioner's messages are held twice more: as the caller's objects, and as copies.
-      bytes += TOPIC_HEAP_BYTES + (captured === null ? 0 : 2 * packed.length + count * CAPTURED_MESSAGE_HEAP_BYTES)
+      bytes += TOPIC_HEAP_BYTES + (captured === null ? 0 : 2 * packed.length + captured.heapBytes)
     }
     call.send.addHeldBytes(bytes - call.heldBytes)
     call.heldBytes = bytes
+    for (const waiting of call.topics) waiting.setHeldBytes(Math.ceil(call.send.heldBytes / call.topics.length))
   }
 
   /** Past the two limits, a call is kept only for topics that are not known to be stuck and have little waiting. */
   #keepOrRefuse(call: WaitingCall, hadRoom: boolean): void {
     const { memory, refuseForMemory } = this.#options
     this.#recountBytes(call)
-    call.isInHeadroom = !hadRoom && !memory.fits(0)
-    if (!call.isInHeadroom) return
-    const holdsLittle = ({ backlog, packed }: WaitingTopic): boolean =>
-      !backlog.isTroubled &&
-      backlog.sizeBytes + backlog.length * (call.send.heldBytes - packed.length) <= memory.headroomShareBytes
-    if (!call.topics.every(holdsLittle)) this.#fail(call, refuseForMemory())
+    const fits = hadRoom || memory.fits(0)
+    // Several messages can take many times as much in batches, with an entry for each partition.
+    call.isAdmitted = hadRoom || (fits && call.topics.every(({ count }) => count === 1))
+    if (fits) return
+    const holdsLittle = ({ backlog }: WaitingTopic): boolean =>
+      !backlog.isTroubled && backlog.heldBytes <= memory.headroomShareBytes
+    if (call.topics.every(holdsLittle)) call.send.useHeadroom(call.send.heldBytes)
+    else this.#fail(call, refuseForMemory())
   }
 
   #awaitSerializers(call: WaitingCall, late: LateRecords, hadRoom: boolean): void {
     // `write()` had last said true, so this writer has heeded back-pressure and must not be refused for the record's size.
-    const isAdmitted = hadRoom && this.hasRoom && call.send instanceof PendingWrite
+    const hasHeeded = hadRoom && this.hasRoom && call.send instanceof PendingWrite
     call.late = late
     this.#serializingCount++
     late.listener = {
-      serialized: () => this.#serialized(call, late, isAdmitted),
+      answered: (bytes) => this.#answered(call, late, bytes, hasHeeded),
       failed: (error) => this.#fail(call, thrownFailure(error)),
     }
   }
 
   #endSerializing(call: WaitingCall): void {
     if (call.late === null) return
+    call.late.discard()
     call.late = null
     this.#serializingCount--
   }
 
-  /** Only now is the call's size known, so it is measured against the limits again, unless it `isAdmitted` already. */
-  #serialized(call: WaitingCall, late: LateRecords, isAdmitted: boolean): void {
-    if (call.late === null) return
+  /** Each answer adds to the call's size, so it is measured against the limits again, unless its writer `hasHeeded` back-pressure. */
+  #answered(call: WaitingCall, late: LateRecords, bytes: number, hasHeeded: boolean): void {
     const { memory, slab, scheduler } = this.#options
-    const hadRoom = isAdmitted || memory.checkRoomBeforeCall(call.send.heldBytes)
+    call.send.addHeldBytes(bytes)
+    call.heldBytes += bytes
+    const hadRoom = hasHeeded || memory.hadRoomBefore(call.send.heldBytes)
+    if (late.pendingCount > 0) return hadRoom || memory.fits(0) ? undefined : this.#keepOrRefuse(call, hadRoom)
     const records = slab.borrow()
     const from = records.count
     try {
@@ -387,8 +393,11 @@ export class WaitingSends {
     const topics = slab.isLent ? [] : this.#topicsToGo(call)
     if (topics.length === 0) return
     const { send, options, destination } = call
-    // With null the appender treats the call as new, and checks memory again. Otherwise a stuck partition could fill the headroom.
-    const sinceMs = call.isInHeadroom ? null : call.sinceMs
+    // With null the appender treats the call as new, and checks memory again.
+    const sinceMs = call.isAdmitted ? call.sinceMs : null
+    // What the call holds for waiting is about to move into batches, and must not count twice.
+    send.addHeldBytes(-call.heldBytes)
+    call.heldBytes = 0
     const records = slab.borrow()
     const from = records.count
     try {
@@ -410,6 +419,7 @@ export class WaitingSends {
       send.failWithThrown(error)
     } finally {
       slab.giveBack(records)
+      this.#recountBytes(call)
     }
   }
 

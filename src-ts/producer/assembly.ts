@@ -253,9 +253,10 @@ export class Assembly {
       abandon: (sends, what, cause) =>
         abandon({ accumulator, waiting, scheduler, holdupOf, onGivenUp }, sends, what, cause),
     })
+    const isSilent = (nodeId: number): boolean => inFlight.to(nodeId).isSilent(nowMs())
     const pathOptions = {
       accumulator,
-      appender: new Appender({ accumulator, memory, slab, store, settings, nowMs }),
+      appender: new Appender({ accumulator, memory, slab, store, settings, nowMs, isSilent }),
       cancellations,
       interceptors,
       partitioning: this.#partitioning,

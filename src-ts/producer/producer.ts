@@ -132,8 +132,9 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
         write(record, callback) {
           const { session } = core
           const send = session.sendPath.write(record, callback, given)
-          return { mayGoOn: session.isOpen && session.room.admits(send), failure: send.failure }
+          return { send, mayGoOn: session.isOpen && session.room.admits(send) }
         },
+        hasRoom: () => core.session.room.hasRoom,
         waitForRoom,
         hurry: () => void core.session.flush(),
       })

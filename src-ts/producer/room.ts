@@ -86,7 +86,7 @@ export class Room {
   #takeAllowance(write: PendingWrite): boolean {
     const bytes = write.bodyBytes + 2 * ENTRY_HEAP_BYTES
     const littleBytes = (this.#memory.bufferMemory * ALLOWANCE_FRACTION) / 2
-    if (bytes > this.#allowanceLeftBytes || write.batch?.queue.isHealthyWithin(littleBytes, 0) !== true) return false
+    if (bytes > this.#allowanceLeftBytes || write.batch?.queue.isHealthyWithin(littleBytes) !== true) return false
     this.#allowanceLeftBytes -= bytes
     write.watch({ nextWatcher: null, settled: () => void (this.#allowanceLeftBytes += bytes) }, 0)
     return true

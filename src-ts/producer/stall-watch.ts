@@ -70,11 +70,9 @@ export class StallWatch {
     const limitMs = nowMs - STALLED_AFTER_MS - lingerMs
     const isAllStalled = Math.max(this.#busySinceMs, inFlight.lastAckAtMs) <= limitMs
     for (const { accumulator, holdupOf } of senders) {
-      for (const queue of accumulator.active) {
-        const { first } = queue
-        if (first === null || (!isAllStalled && queue.progressAtMs > limitMs)) continue
-        return { holdup: () => holdupOf(first), hasCleared: () => queue.writtenAtMs >= nowMs }
-      }
+      const queue = accumulator.findActive(({ progressAtMs }) => isAllStalled || progressAtMs <= limitMs)
+      const first = queue?.first
+      if (first) return { holdup: () => holdupOf(first), hasCleared: () => queue.writtenAtMs >= nowMs }
     }
     const { oldest } = waiting
     if (oldest === null || (!isAllStalled && oldest.sinceMs > limitMs)) return null

@@ -5,15 +5,16 @@
 import { Writable } from 'node:stream'
 import type { MessageResult, SendFailure } from '../../index.js'
 import type { UserMessage } from '../calls/arguments.js'
-import type { RecordCallback } from '../calls/pending-record.js'
+import type { PendingWrite, RecordCallback } from '../calls/pending-record.js'
 import { withOutcome } from '../calls/results.js'
 import type { UserRecord } from '../calls/send-path.js'
-import { copyError, type Failure } from '../common/failure.js'
+import { copyError } from '../common/failure.js'
 import { copyMessage } from '../common/message-copy.js'
 
 export interface StreamTarget {
-  /** `failure` is set if the record has failed already. */
-  write(record: UserRecord, callback: RecordCallback): { mayGoOn: boolean; failure: Failure | null }
+  write(record: UserRecord, callback: RecordCallback): { send: PendingWrite; mayGoOn: boolean }
+  /** Whether `write()` would say true. A record that is written then is never refused for memory. */
+  hasRoom(): boolean
   waitForRoom(): Promise<void>
   /** Ends the lingering of what was written. */
   hurry(): void
@@ -48,24 +49,36 @@ export class ProducerStream extends Writable {
   }
 
   #send(message: UserMessage, done: () => void): void {
-    const index = this.#takenCount
-    let isRefused = false
-    const { mayGoOn, failure } = this.#target.write(
-      Object.assign(copyMessage(message), { topic: this.#topic }),
-      (error) => {
-        if (!isRefused) this.#settled(index, error)
-      },
+    const index = this.#takenCount++
+    const hadRoom = this.#target.hasRoom()
+    const record = Object.assign(copyMessage(message), { topic: this.#topic })
+    const { send, mayGoOn } = this.#target.write(record, (error) => {
+      if (error?.reason === 'buffer-full' && send.batch === null) return this.#offerAgain(message, done)
+      this.#settled(index, error)
+    })
+    this.#openCount++
+    if (!send.isOpen) return
+    // A record that waits for a serializer or for metadata can still be refused, so no later record may go ahead of it.
+    const placed = hadRoom || send.batch !== null ? null : new Promise<void>((resolve) => (send.onPlaced = resolve))
+    const room = mayGoOn ? null : this.#target.waitForRoom()
+    const wait = placed === null ? room : Promise.all([placed, room])
+    if (wait === null) done()
+    else this.#after(wait, done)
+  }
+
+  /** Other writers have used the room up. */
+  #offerAgain(message: UserMessage, done: () => void): void {
+    this.#takenCount--
+    this.#openCount--
+    this.#endIfSettled()
+    this.#after(this.#target.waitForRoom(), () => this._write(message, '', done))
+  }
+
+  #after(wait: Promise<unknown>, goOn: () => void): void {
+    wait.then(
+      () => goOn(),
+      (error: Error) => this.#fail(error),
     )
-    // Other writers have used the room up. The message is offered again when there is some.
-    isRefused = failure?.reason === 'buffer-full'
-    if (!isRefused) {
-      this.#takenCount++
-      this.#openCount++
-    }
-    if (failure !== null && !isRefused) return
-    if (mayGoOn) return done()
-    const goOn = isRefused ? () => this._write(message, '', done) : done
-    this.#target.waitForRoom().then(goOn, (error: Error) => this.#fail(error))
   }
 
   #settled(index: number, error: SendFailure | null): void {

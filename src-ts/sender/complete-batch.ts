@@ -227,15 +227,16 @@ export class BatchCompleter {
     if (batch.whole !== null && !isStateLost) return accumulator.rejoin(batch)
 
     const failure = failureOf(batch, result)
-    // A transaction may start its sequences again only if retention has deleted all of its records.
-    if (sequences.source.isAllOrNothing) {
+    // A transaction has no new epoch to move to. It may start its sequences again only if retention has deleted all of its records.
+    const keepsEpoch = sequences.source.isAllOrNothing
+    if (keepsEpoch) {
       const wasRetained = !isStateLost || sequence.lastAckedOffset >= result.logStartOffset
       if (wasRetained) return accumulator.fail(batch, failure)
     }
     // OUT_OF_ORDER_SEQUENCE_NUMBER proves that no answered attempt of the oldest batch was written, and nothing about
     // later batches. A broker that does not know the producer proves nothing at all.
     const oldestFailsFrom = isStateLost ? Uncertainty.TopicUnknown : Uncertainty.Unanswered
-    sequence.invalidation = { failure, oldestFailsFrom, laterFailFrom: Uncertainty.TopicUnknown }
+    sequence.invalidation = { failure, oldestFailsFrom, laterFailFrom: Uncertainty.TopicUnknown, keepsEpoch }
     if (isStateLost || !sequence.hasGap) sequences.source.stateLost?.((batch.stamp as Stamp).id)
     // If we failed an earlier batch, the refusal was expected and this batch goes again at once. Otherwise back off.
     if (sequence.hasGap) return

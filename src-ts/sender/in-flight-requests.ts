@@ -1,5 +1,6 @@
 /** The Produce requests under way to each broker, and what each broker has shown that it answers. Both senders share it. */
 import type { ProducerBatch } from '../accumulator/producer-batch.js'
+import { SILENT_BROKER_MS } from '../common/times.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { Channel, Network } from '../network/contract.js'
 import type { ProducerObserver } from '../telemetry/contract.js'
@@ -14,6 +15,8 @@ export class BrokerTraffic {
   inFlight = 0
   readonly pacer: Pacer
   answeredAtMs = -Infinity
+  /** When a request was last sent with none in flight. */
+  busySinceMs = -Infinity
   /** The largest request that the broker is known to read. */
   acceptedBytes = SAFE_REQUEST_BYTES
   /** A request above `acceptedBytes` is in flight. No other is sent behind it, since a hang-up would lose that one too. */
@@ -33,9 +36,13 @@ export class BrokerTraffic {
   }
 
   /** Returns whether the request is larger than any that the broker is known to read. */
-  sent(sizeBytes: number): boolean {
-    this.inFlight++
+  sent(sizeBytes: number, nowMs: number): boolean {
+    if (this.inFlight++ === 0) this.busySinceMs = nowMs
     return (this.isProbingSizeLimit = sizeBytes > this.acceptedBytes)
+  }
+
+  isSilent(nowMs: number): boolean {
+    return this.inFlight > 0 && nowMs - Math.max(this.busySinceMs, this.answeredAtMs) >= SILENT_BROKER_MS
   }
 
   /** Whether the broker has hung up on a request of this batch alone. Its retry waits for an empty connection, to isolate the cause. */

@@ -17,6 +17,8 @@ export interface Invalidation {
   readonly oldestFailsFrom: Uncertainty
   /** The same for each later batch. */
   readonly laterFailFrom: Uncertainty
+  /** Whether sequences may start from 0 again under the same epoch. Only if the leader has said that it knows of none. */
+  readonly keepsEpoch?: boolean
 }
 
 export function baseSequenceOf({ position }: Stamp): number {

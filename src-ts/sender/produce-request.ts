@@ -91,7 +91,7 @@ export class ProduceRequest implements RequestHandler<ProduceResponse> {
     const { acks, timeoutMs } = this.#batches[0].options
     const request = { transactionalId, acks, timeoutMs, topicData: this.#topics }
     const traffic = this.#options.inFlight.to(this.#channel.nodeId)
-    this.#isLarger = traffic.sent(this.#sizeBytes)
+    this.#isLarger = traffic.sent(this.#sizeBytes, nowMs)
     this.#paced = traffic.pacer.sent(this.#sizeBytes, nowMs)
     this.#channel.send(ClientProduce, this.#version, request, this, acks !== 0)
   }

@@ -145,8 +145,7 @@ export class Sequences {
       hasFailed ||= isUnsafe
     }
     sequence.invalidation = null
-    // A transaction has no new epoch to move to. It starts again from 0 if retention has emptied the broker's record.
-    if (this.source.isAllOrNothing && !hasFailed && invalidation !== TOPIC_RECREATED) sequence.restart(sequence.id)
+    if (invalidation.keepsEpoch && !hasFailed) sequence.restart(sequence.id)
     else sequence.closeEpoch()
   }
 }
