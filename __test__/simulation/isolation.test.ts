@@ -362,7 +362,7 @@ test("what hooks keep for a stuck partition's calls counts against its share of 
   for (const value of numbered(100))
     producer.send({ topic: 'audit', messages: [{ value, headers }] }).catch(() => keptCount--)
   await world.advance(MOMENT_MS)
-  // Two calls fill the buffer, and a partition may hold a quarter of the 48 KiB of headroom.
+  // Two calls fill the buffer, and a partition may hold a quarter of the 64 KiB of headroom.
   t.true(keptCount >= 2 && keptCount <= 3, `${keptCount} calls were kept`)
 })
 

@@ -9,7 +9,7 @@ import type { ProducerSettings } from '../common/settings.js'
 
 /** The headroom, as a fraction of the two limits together, and the least that it is: room for a few small calls with hooks. */
 const HEADROOM_FRACTION = 1 / 16
-const MIN_HEADROOM_BYTES = 48 * 1024
+const MIN_HEADROOM_BYTES = 64 * 1024
 /** One partition may hold this fraction of the headroom that is still free. However many are stuck, some is always left. */
 const FREE_HEADROOM_FRACTION = 1 / 4
 

@@ -247,6 +247,7 @@ export class WaitingSends {
   #keepOrRefuse(call: WaitingCall, hadRoom: boolean): void {
     const { memory, refuseForMemory } = this.#options
     this.#recountBytes(call)
+    call.send.useHeadroom(0)
     const fits = hadRoom || memory.fits(0)
     // Several messages can take many times as much in batches, with an entry for each partition.
     call.isAdmitted = hadRoom || (fits && call.topics.every(({ count }) => count === 1))
