@@ -40,3 +40,24 @@ test('encode() refuses what a send would', async (t) => {
   for (const fields of [{ topic: '' }, { value: undefined }, { value: 7 }, { partition: -1 }, { timestamp: 'now' }])
     await t.throwsAsync(producer.encode({ topic: 'orders', value: 'a', ...fields }))
 })
+
+test("encode() rejects if the key's serializer does, whenever the value's answers", async (t) => {
+  for (const [keyTicks, valueTicks] of [
+    [0, 0],
+    [0, 1],
+    [1, 0],
+    [2, 0],
+  ]) {
+    const after = async (ticks) => {
+      for (let tick = 0; tick < ticks; tick++) await Promise.resolve()
+    }
+    const { producer, failure } = await simulate(t, {
+      keySerializer: () =>
+        after(keyTicks).then(() => {
+          throw new Error('bad key')
+        }),
+      valueSerializer: (value) => after(valueTicks).then(() => value),
+    })
+    t.is((await failure(producer.encode({ topic: 'orders', key: 'k', value: 'v' }))).message, 'bad key')
+  }
+})

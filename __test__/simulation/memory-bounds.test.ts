@@ -242,6 +242,19 @@ test('streams whose serializer is asynchronous all finish in order, however many
     )
 })
 
+test("a stream reports a buffer-full that its serializer met, and does not take it for its own record's", async (t) => {
+  const refusal = Object.assign(new Error('Another send was refused'), { reason: 'buffer-full' })
+  const { world, producer, failure } = await simulate(t, {
+    valueSerializer: async (value) => {
+      await world.sleep(5)
+      if (value === 'a') throw refusal
+      return value
+    },
+  })
+  const error = await failure(pipeline([{ value: 'a' }, { value: 'b' }], producer.stream({ topic: 'orders' })))
+  t.like(error, { takenCount: 2, results: [{ index: 0, outcome: 'not-written' }] })
+})
+
 test('writers that stop at false are never refused, however many have joined one by one', async (t) => {
   const { world, cluster, producer, run, all, stored } = await simulate(t, { bufferMemory: MIB, maxWaitingBytes: MIB })
   cluster.intercept('Produce', (exchange) => exchange.delay(5), ALWAYS)

@@ -36,6 +36,13 @@ export interface Call {
   appendEntry(last: BatchEntry | null): BatchEntry
 }
 
+/** What the appender needs of a call that had to wait before it could be partitioned. */
+export interface Wait {
+  readonly sinceMs: number
+  /** False if the call is to be measured against the memory limits again, now that its partitions are known. */
+  readonly isAdmitted: boolean
+}
+
 export interface AppenderOptions {
   accumulator: RecordAccumulator
   memory: ProducerMemory
@@ -43,7 +50,7 @@ export interface AppenderOptions {
   store: BatchStore
   settings: Pick<ProducerSettings, 'maxRequestSize' | 'bufferMemory'>
   nowMs(): number
-  /** Whether this broker has long owed a reply. */
+  /** Whether this broker has had batches waiting for it, and has long said nothing. */
   isSilent(nodeId: number): boolean
 }
 
@@ -96,16 +103,16 @@ export class Appender {
 
   /**
    * Appends the noted records, which are the slab's from `from` on. Returns false, having done nothing, if memory is
-   * too full. If it throws, the records that did reach a batch are in the call's entries. `waitedSinceMs` is given for
-   * a call that was admitted when it began to wait, and is therefore never refused.
+   * too full. If it throws, the records that did reach a batch are in the call's entries.
    */
-  append(call: Call, options: SendOptions, records: RecordBuffer, from: number, waitedSinceMs: number | null): boolean {
+  append(call: Call, options: SendOptions, records: RecordBuffer, from: number, wait: Wait | null): boolean {
     const { memory } = this.#options
     const { heldBytes } = call
     const hadRoom = memory.hadRoomBefore(heldBytes)
     this.#isAboveBuffer = !hadRoom && memory.isBufferFull
-    if (!hadRoom && waitedSinceMs === null && !this.#admit(call, options)) return false
+    if (!hadRoom && wait?.isAdmitted !== true && !this.#admit(call, options)) return false
 
+    const waitedSinceMs = wait === null ? null : wait.sinceMs
     let entry: BatchEntry | null = null
     for (let i = 0; i < this.#queueCount; i++) {
       const batch = this.#batchFor(this.#queues[i], options, waitedSinceMs)

@@ -243,14 +243,14 @@ export class ProducerBatch {
   }
 
   /**
-   * Marks the entry's records to be taken out. That copies the batch, and may have to decompress it, so for a call
-   * that `isAbandoned`, and so waits for nothing, it is put off until half the batch has gone or the batch is to be sent.
+   * Marks the entry's records to be taken out. That copies the batch, and may have to decompress it, so if it
+   * `mayWait`, as for most abandoned calls, it is put off until half the batch has gone or the batch is to be sent.
    */
-  withdraw(entry: BatchEntry, failure: Failure, isAbandoned = false): void {
+  withdraw(entry: BatchEntry, failure: Failure, mayWait = false): void {
     if (this.isDone) return
     const withdrawals = (this.withdrawals ??= new Map<BatchEntry, Failure>())
     if (!withdrawals.has(entry)) withdrawals.set(entry, failure)
-    if (!isAbandoned || withdrawals.size * 2 >= this.entries.length) this.queue.topic.changes.toRebuild.add(this)
+    if (!mayWait || withdrawals.size * 2 >= this.entries.length) this.queue.topic.changes.toRebuild.add(this)
   }
 
   close(): void {

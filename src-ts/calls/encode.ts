@@ -20,7 +20,9 @@ export async function encode(
   const records = new RecordBuffer(256, 1)
   const late = writer.write(records, topics, wallMs, false)
   if (late !== null) {
-    while (late.pendingCount > 0) await new Promise((answered, failed) => (late.listener = { answered, failed }))
+    await new Promise<void>((resolve, failed) => {
+      late.listener = { answered: () => late.pendingCount === 0 && resolve(), failed }
+    })
     late.writeTo(records)
   }
   const { key, value, headers, partition, timestamp } = records.read(0)

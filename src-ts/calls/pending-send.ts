@@ -248,8 +248,10 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
   /** Rejects with what is known of each record by then, and withdraws the records that have not been sent. */
   abandon(failure: Failure): void {
     if (!this.isOpen) return
-    ;(this.#extra ??= new Extra()).failure = failure
-    withdrawAll(this, ABANDONED, true)
+    const extra = (this.#extra ??= new Extra())
+    extra.failure = failure
+    // Headroom is given back when the caller is told, so records that use any cannot stay in their batches.
+    withdrawAll(this, ABANDONED, extra.headroomBytes === 0)
     this.#cohort?.sends.failed(this)
     this.#openCount = 0
   }
@@ -297,9 +299,9 @@ export class PendingSend implements BatchEntry, Call, FailedSend {
 }
 
 /** Not a private method, which would add a hidden field to every call. */
-function withdrawAll(first: BatchEntry, failure: Failure, isAbandoned: boolean): void {
+function withdrawAll(first: BatchEntry, failure: Failure, mayWait: boolean): void {
   for (let entry: BatchEntry | null = first; entry !== null; entry = entry.nextEntry)
-    entry.batch?.withdraw(entry, failure, isAbandoned)
+    entry.batch?.withdraw(entry, failure, mayWait)
 }
 
 function metadataOf(entry: BatchEntry): RecordMetadata {

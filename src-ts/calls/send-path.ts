@@ -4,7 +4,7 @@
  * is one `if` along the way. A call that cannot be partitioned yet goes to `WaitingSends`, and comes back at `append`.
  */
 import type { Receipt, RecordMetadata } from '../../index.js'
-import type { Appender } from '../accumulator/appender.js'
+import type { Appender, Wait } from '../accumulator/appender.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import type { RecordBuffer } from '../accumulator/record-buffer.js'
 import type { Slab } from '../accumulator/slab.js'
@@ -143,14 +143,14 @@ export class SendPath implements Destination {
     topics: readonly TopicMessages[],
     records: RecordBuffer,
     from: number,
-    waitedSinceMs: number | null,
+    wait: Wait | null,
   ): AppendVerdict {
     const { partitioning, appender, refuseForMemory } = this.#options
     const verdict = partitioning.assign(appender, send, topics, records, from)
     // A custom partitioner may have aborted the call's signal.
     if (!send.isOpen) return 'abandoned'
     if (verdict !== 'ready') return verdict
-    if (appender.append(send, options, records, from, waitedSinceMs)) return 'appended'
+    if (appender.append(send, options, records, from, wait)) return 'appended'
     if (send.partitionOf(topics[0].start) === undefined) send.keepPartitions(topics[0], records, from)
     return refuseForMemory()
   }

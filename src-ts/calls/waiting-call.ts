@@ -1,5 +1,6 @@
 /** One call in `WaitingSends`: what is kept of it, when it may be appended, and the error for a wait that goes wrong. */
 import type { AsyncResource } from 'node:async_hooks'
+import type { Wait } from '../accumulator/appender.js'
 import type { RecordAccumulator } from '../accumulator/record-accumulator.js'
 import type { PackedRecords, RecordBuffer } from '../accumulator/record-buffer.js'
 import { exhaustion, holdup, type Failure, type Holdup } from '../common/failure.js'
@@ -24,7 +25,7 @@ export interface Destination {
     topics: readonly TopicMessages[],
     records: RecordBuffer,
     from: number,
-    waitedSinceMs: number | null,
+    wait: Wait | null,
   ): AppendVerdict
 }
 
@@ -82,7 +83,7 @@ export class WaitingTopic implements TopicSpan {
   }
 }
 
-export class WaitingCall {
+export class WaitingCall implements Wait {
   readonly send: PendingSend
   readonly options: SendOptions
   readonly destination: Destination
@@ -95,7 +96,6 @@ export class WaitingCall {
   late: LateRecords | null = null
   /** True once a call of several topics has waited `TOPICS_TOGETHER_MS`. Its ready topics may then go without the others. */
   isOverdue = false
-  /** False if the call is to be measured against the memory limits again, once its partitions are known. */
   isAdmitted = false
   /** What the call holds for as long as it waits. */
   heldBytes = 0

@@ -252,9 +252,10 @@ export class WaitingSends {
     // Several messages can take many times as much in batches, with an entry for each partition.
     call.isAdmitted = hadRoom || (fits && call.topics.every(({ count }) => count === 1))
     if (fits) return
+    const { heldBytes } = call.send
     const holdsLittle = ({ backlog }: WaitingTopic): boolean =>
-      !backlog.isTroubled && backlog.heldBytes <= memory.headroomShareBytes
-    if (call.topics.every(holdsLittle)) call.send.useHeadroom(call.send.heldBytes)
+      !backlog.isTroubled && Math.max(backlog.heldBytes, heldBytes) <= memory.headroomShareBytes
+    if (call.topics.every(holdsLittle)) call.send.useHeadroom(heldBytes)
     else this.#fail(call, refuseForMemory())
   }
 
@@ -394,8 +395,6 @@ export class WaitingSends {
     const topics = slab.isLent ? [] : this.#topicsToGo(call)
     if (topics.length === 0) return
     const { send, options, destination } = call
-    // With null the appender treats the call as new, and checks memory again.
-    const sinceMs = call.isAdmitted ? call.sinceMs : null
     // What the call holds for waiting is about to move into batches, and must not count twice.
     send.addHeldBytes(-call.heldBytes)
     call.heldBytes = 0
@@ -413,7 +412,7 @@ export class WaitingSends {
           info: destination.accumulator.topicInfo(topic),
         }
       })
-      const append = (): AppendVerdict => destination.append(send, options, messages, records, from, sinceMs)
+      const append = (): AppendVerdict => destination.append(send, options, messages, records, from, call)
       this.#afterAppend(call, topics, call.context === null ? append() : call.context.runInAsyncScope(append))
     } catch (error) {
       this.remove(call)

@@ -9,7 +9,7 @@ export const REFRESH_WAIT_MS = 250
 /** How long a call may hold up one of its topics for another: enough for a lookup, and well within isolation's second. */
 export const TOPICS_TOGETHER_MS = 500
 
-/** A broker that has owed a reply for this long gets none of the memory that is kept for healthy partitions. */
+/** A broker that has owed a reply or a connection for this long gets none of the memory that is kept for healthy partitions. */
 export const SILENT_BROKER_MS = 1000
 
 /** After this long without an acknowledgement a leader may have forgotten the producer, so pipelining must be earned again. */

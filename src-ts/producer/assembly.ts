@@ -246,14 +246,13 @@ export class Assembly {
       random,
       userCodec,
     })
-    const { holdupOf } = sender
+    const { holdupOf, isSilent } = sender
     const onGivenUp = (nodeId: number | null): void => network.callerGaveUp(nodeId)
     const cancellations = new Cancellations({
       nowMs,
       abandon: (sends, what, cause) =>
         abandon({ accumulator, waiting, scheduler, holdupOf, onGivenUp }, sends, what, cause),
     })
-    const isSilent = (nodeId: number): boolean => inFlight.to(nodeId).isSilent(nowMs())
     const pathOptions = {
       accumulator,
       appender: new Appender({ accumulator, memory, slab, store, settings, nowMs, isSilent }),

@@ -134,7 +134,6 @@ export function createProducer<K, V>(options: ProducerOptions): WireProducer<K, 
           const send = session.sendPath.write(record, callback, given)
           return { send, mayGoOn: session.isOpen && session.room.admits(send) }
         },
-        hasRoom: () => core.session.room.hasRoom,
         waitForRoom,
         hurry: () => void core.session.flush(),
       })

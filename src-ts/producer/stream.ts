@@ -13,8 +13,6 @@ import { copyMessage } from '../common/message-copy.js'
 
 export interface StreamTarget {
   write(record: UserRecord, callback: RecordCallback): { send: PendingWrite; mayGoOn: boolean }
-  /** Whether `write()` would say true. A record that is written then is never refused for memory. */
-  hasRoom(): boolean
   waitForRoom(): Promise<void>
   /** Ends the lingering of what was written. */
   hurry(): void
@@ -50,16 +48,15 @@ export class ProducerStream extends Writable {
 
   #send(message: UserMessage, done: () => void): void {
     const index = this.#takenCount++
-    const hadRoom = this.#target.hasRoom()
     const record = Object.assign(copyMessage(message), { topic: this.#topic })
     const { send, mayGoOn } = this.#target.write(record, (error) => {
-      if (error?.reason === 'buffer-full' && send.batch === null) return this.#offerAgain(message, done)
+      if (!mayGoOn && error?.reason === 'buffer-full' && send.batch === null) return this.#offerAgain(message, done)
       this.#settled(index, error)
     })
     this.#openCount++
     if (!send.isOpen) return
-    // A record that waits for a serializer or for metadata can still be refused, so no later record may go ahead of it.
-    const placed = hadRoom || send.batch !== null ? null : new Promise<void>((resolve) => (send.onPlaced = resolve))
+    // Without room, a record that waits for a serializer or for metadata can still be refused. No later record may pass it.
+    const placed = mayGoOn || send.batch !== null ? null : new Promise<void>((resolve) => (send.onPlaced = resolve))
     const room = mayGoOn ? null : this.#target.waitForRoom()
     const wait = placed === null ? room : Promise.all([placed, room])
     if (wait === null) done()

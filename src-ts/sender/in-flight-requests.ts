@@ -1,6 +1,5 @@
 /** The Produce requests under way to each broker, and what each broker has shown that it answers. Both senders share it. */
 import type { ProducerBatch } from '../accumulator/producer-batch.js'
-import { SILENT_BROKER_MS } from '../common/times.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { Channel, Network } from '../network/contract.js'
 import type { ProducerObserver } from '../telemetry/contract.js'
@@ -39,10 +38,6 @@ export class BrokerTraffic {
   sent(sizeBytes: number, nowMs: number): boolean {
     if (this.inFlight++ === 0) this.busySinceMs = nowMs
     return (this.isProbingSizeLimit = sizeBytes > this.acceptedBytes)
-  }
-
-  isSilent(nowMs: number): boolean {
-    return this.inFlight > 0 && nowMs - Math.max(this.busySinceMs, this.answeredAtMs) >= SILENT_BROKER_MS
   }
 
   /** Whether the broker has hung up on a request of this batch alone. Its retry waits for an empty connection, to isolate the cause. */

@@ -12,6 +12,7 @@ import { refusal, thrownFailure, type Holdup } from '../common/failure.js'
 import type { Runtime } from '../common/runtime.js'
 import type { Scheduler } from '../common/scheduler.js'
 import type { ProducerSettings } from '../common/settings.js'
+import { SILENT_BROKER_MS } from '../common/times.js'
 import type { ProducerMetadata } from '../metadata/producer-metadata.js'
 import type { Channel, Network } from '../network/contract.js'
 import { unsupportedApi } from '../network/request-queue.js'
@@ -99,6 +100,13 @@ export class Sender {
   readonly holdupOf = (batch: ProducerBatch, stage = this.#ownStageOf(batch)): Holdup => {
     const { metadata, network, scheduler } = this.#options
     return holdupOf(batch, stage, metadata, network, scheduler.nowMs())
+  }
+
+  /** Whether the broker has long owed a reply, or a connection for the batches that are due. */
+  readonly isSilent = (nodeId: number): boolean => {
+    const { inFlight, busySinceMs, answeredAtMs } = this.#options.inFlight.to(nodeId)
+    const sinceMs = inFlight > 0 ? busySinceMs : (this.#ready.byBroker.get(nodeId)?.due.first?.progressAtMs ?? Infinity)
+    return this.#options.scheduler.nowMs() - Math.max(sinceMs, answeredAtMs) >= SILENT_BROKER_MS
   }
 
   /**
