@@ -9,7 +9,7 @@ export const MUTATIONS = [
   {
     title: 'stamp a batch anew that may have been written',
     file: 'src-ts/sender/sequences.ts',
-    text: 'batch.mayBeWritten || batch.ack !== null',
+    text: 'batch.pinsStamps',
     replacement: 'batch.ack !== null',
     violation: /^(no duplicate|a batch in doubt keeps its stamp):/,
   },

@@ -184,6 +184,11 @@ export class ProducerBatch {
     return this.uncertainty !== Uncertainty.NotWritten
   }
 
+  /** Whether the batch is, or may be, in the log. No stamp of its partition can then be taken back. */
+  get pinsStamps(): boolean {
+    return this.mayBeWritten || this.ack !== null
+  }
+
   /** True once the batch has a stamp or has been sent. A retry must repeat the same records, so none can be withdrawn. */
   get isFrozen(): boolean {
     return this.stamp !== null || this.bytes !== null

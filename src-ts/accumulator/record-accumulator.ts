@@ -181,8 +181,7 @@ export class RecordAccumulator {
   failEntries(batch: ProducerBatch, failed: ReadonlySet<BatchEntry>, failure: Failure): void {
     const { entries } = batch
     let keepsStamp = false
-    for (let later = batch.next; later?.stamp; later = later.next)
-      keepsStamp ||= later.mayBeWritten || later.ack !== null
+    for (let later = batch.next; later?.stamp; later = later.next) keepsStamp ||= later.pinsStamps
     const at = entries.findIndex((entry) => failed.has(entry))
     const groups = keepsStamp
       ? [entries.slice(0, at), [entries[at]], entries.slice(at + 1)]

@@ -114,6 +114,12 @@ export class WaitingCall implements Wait {
     this.context = context
   }
 
+  /** Sets `heldBytes`, and the producer's count with it. */
+  setHeldBytes(bytes: number): void {
+    this.send.addHeldBytes(bytes - this.heldBytes)
+    this.heldBytes = bytes
+  }
+
   /** Whether the topics that are ready are to go on now, and leave the others for later. */
   get mustGoTopicByTopic(): boolean {
     return this.isOverdue && this.topics.some((waiting) => waiting.isAtFront && waiting.isInTheWay)

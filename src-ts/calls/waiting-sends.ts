@@ -238,8 +238,7 @@ export class WaitingSends {
       // A partitioner's messages are held twice more: as the caller's objects, and as copies.
       bytes += TOPIC_HEAP_BYTES + (captured === null ? 0 : 2 * packed.length + captured.heapBytes)
     }
-    call.send.addHeldBytes(bytes - call.heldBytes)
-    call.heldBytes = bytes
+    call.setHeldBytes(bytes)
     for (const waiting of call.topics) waiting.setHeldBytes(Math.ceil(call.send.heldBytes / call.topics.length))
   }
 
@@ -280,10 +279,13 @@ export class WaitingSends {
   /** Each answer adds to the call's size, so it is measured against the limits again, unless its writer `hasHeeded` back-pressure. */
   #answered(call: WaitingCall, late: LateRecords, bytes: number, hasHeeded: boolean): void {
     const { memory, slab, scheduler } = this.#options
-    call.send.addHeldBytes(bytes)
-    call.heldBytes += bytes
+    call.setHeldBytes(call.heldBytes + bytes)
     const hadRoom = hasHeeded || memory.hadRoomBefore(call.send.heldBytes)
-    if (late.pendingCount > 0) return hadRoom || memory.fits(0) ? undefined : this.#keepOrRefuse(call, hadRoom)
+    if (late.pendingCount > 0) {
+      // Measuring walks all of the call's topics, so before the last answer it is done only past the limits.
+      if (!hadRoom && !memory.fits(0)) this.#keepOrRefuse(call, hadRoom)
+      return
+    }
     const records = slab.borrow()
     const from = records.count
     try {
@@ -396,8 +398,7 @@ export class WaitingSends {
     if (topics.length === 0) return
     const { send, options, destination } = call
     // What the call holds for waiting is about to move into batches, and must not count twice.
-    send.addHeldBytes(-call.heldBytes)
-    call.heldBytes = 0
+    call.setHeldBytes(0)
     const records = slab.borrow()
     const from = records.count
     try {

@@ -226,8 +226,8 @@ export class Sender {
    */
   #mustAwaitAnswer(batch: ProducerBatch, traffic: BrokerTraffic): boolean {
     if (traffic.inFlight === 0) return false
-    const isSilent = traffic.answeredAtMs <= batch.createdAtMs
-    return (isSilent && this.accumulator.stillLacksRoom(batch)) || traffic.hasHungUpOn(batch)
+    const hasSaidNothingSince = traffic.answeredAtMs <= batch.createdAtMs
+    return (hasSaidNothingSince && this.accumulator.stillLacksRoom(batch)) || traffic.hasHungUpOn(batch)
   }
 
   /** Returns whether the batch can be sent now. If not, its queue is marked as changed when it is worth asking again. */

@@ -126,7 +126,7 @@ export class Sequences {
     if (sequence.invalidation !== null) this.#applyInvalidation(queue, sequence, sequence.invalidation)
     else if (sequence.hasGap && !this.source.isAllOrNothing) {
       const stamped = stampedOf(queue)
-      if (stamped.some((batch) => batch.mayBeWritten || batch.ack !== null)) return
+      if (stamped.some((batch) => batch.pinsStamps)) return
       for (const batch of stamped) batch.setStamp(null)
     }
   }
